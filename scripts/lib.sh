@@ -1,0 +1,107 @@
+# shellcheck shell=bash
+# Shared by the scripts: where the checkout is, and how missing packages get installed.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+export PG_CONFIG=${PG_CONFIG:-pg_config}
+# The distribution's interpreter, because only it sees the distribution's python3-* packages.
+export PYTHON=${PYTHON:-/usr/bin/python3}
+
+say() {
+    printf '%s\n' "$*" >&2
+}
+
+die() {
+    say "${0##*/}: $*"
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Runs make in the checkout. A PostgreSQL from conda-forge names a compiler that it does not ship.
+pg_make() {
+    local compiler=${CC:-$("$PG_CONFIG" --cc)}
+    have "${compiler%% *}" || compiler=cc
+    make -C "$ROOT" --no-print-directory PG_CONFIG="$PG_CONFIG" CC="$compiler" "$@"
+}
+
+# Makes the package lists current, once in a run, or stops and names what ($*) is missing.
+prepare_apt() {
+    [[ -z ${apt_is_ready:-} ]] || return 0
+    have apt-get || die "please install what Debian calls: $*"
+    ((EUID == 0)) || have sudo || die "please ask an administrator to install: $*"
+    as_root apt-get update -qq >&2
+    apt_is_ready=1
+}
+
+install_packages() {
+    (($#)) || return 0
+    prepare_apt "$@"
+    say "Installing missing packages: $*"
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+}
+
+# Installs the distribution's PostgreSQL without the system cluster that its package would create.
+install_postgresql() {
+    local major no_cluster=/etc/postgresql-common/createcluster.d/sbl-no-cluster.conf status=0
+    have "$PG_CONFIG" && major=$(postgresql_major)
+    prepare_apt "postgresql and postgresql-server-dev, version 15 or later"
+    : "${major:=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p')}"
+    ((major >= 15)) || die "PostgreSQL $major is too old: install 15 or later and set PG_CONFIG"
+    install_packages postgresql-common
+    as_root mkdir -p "${no_cluster%/*}"
+    as_root tee "$no_cluster" >/dev/null <<<'create_main_cluster = false'
+    install_packages "postgresql-$major" "postgresql-server-dev-$major" || status=$?
+    as_root rm "$no_cluster"
+    return "$status"
+}
+
+postgresql_major() {
+    "$PG_CONFIG" --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
+}
+
+has_postgresql() {
+    [[ -x $("$PG_CONFIG" --bindir)/initdb && -f $("$PG_CONFIG" --includedir-server)/postgres.h ]]
+} 2>/dev/null
+
+# Takes pairs of the form kind:name=package, and installs the package wherever the name is absent.
+require() {
+    local need name missing=()
+    for need; do
+        name=${need#*:}
+        name=${name%=*}
+        case $need in
+        command:*) have "$name" ;;
+        header:*) cc -E -include "$name" -x c /dev/null ;;
+        library:*) [[ $(cc -print-file-name="$name") == /* ]] ;;
+        python:*) "$PYTHON" -c "import importlib.util as u; exit(not u.find_spec('$name'))" ;;
+        esac &>/dev/null || missing+=("${need##*=}")
+    done
+    install_packages "${missing[@]}"
+}
+
+require_build_tools() {
+    require command:make=make command:cc=gcc header:stdio.h=libc6-dev \
+        library:libopenblas.so=libopenblas-serial-dev header:lapacke.h=liblapacke-dev
+    has_postgresql && return
+    [[ $PG_CONFIG == pg_config ]] || die "$PG_CONFIG does not lead to a server and its headers"
+    install_postgresql
+}
+
+# Puts the Python packages of a requirements file ($2) in build/$1, and prints that directory.
+python_environment() {
+    local directory=$ROOT/build/$1
+    if ! cmp -s "$2" "$directory/requirements.txt"; then
+        require python:ensurepip=python3-venv
+        say "Installing the Python packages of ${2#"$ROOT"/} in build/$1"
+        "$PYTHON" -m venv "$directory" && "$directory/bin/pip" install -q -r "$2" >&2 || return
+        cp "$2" "$directory/requirements.txt"
+    fi
+    echo "$directory"
+}
