@@ -94,6 +94,26 @@ require_build_tools() {
     install_postgresql
 }
 
+require_test_tools() {
+    require_build_tools
+    require command:/usr/bin/python3=python3 python:numpy=python3-numpy python:scipy=python3-scipy \
+        python:mpmath=python3-mpmath python:psycopg=python3-psycopg python:pytest=python3-pytest
+}
+
+require_lint_tools() {
+    require_build_tools
+    require command:git=git command:clang-format=clang-format command:clang-tidy=clang-tidy \
+        command:shellcheck=shellcheck python:ensurepip=python3-venv
+}
+
+# Lists the project's files that match any of the git patterns given, committed or not.
+project_files() {
+    local file
+    git -C "$ROOT" ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+        [[ ! -f $ROOT/$file ]] || echo "$file"
+    done
+}
+
 # Puts the Python packages of a requirements file ($2) in build/$1, and prints that directory.
 python_environment() {
     local directory=$ROOT/build/$1

@@ -14,6 +14,16 @@ def pytest_configure():
         raise pytest.UsageError("the tests need a throwaway server: run scripts/test [FILE]...")
 
 
+def pytest_unconfigure(config):
+    """Ends the output with one plain line of totals."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and "SBL_CLUSTER" in os.environ:
+        passed, failed, errors, skipped = (
+            len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+        )
+        print(f"{passed} passed, {failed + errors} failed" + f", {skipped} skipped" * bool(skipped))
+
+
 def unique_name(kind):
     return f"{kind}_{os.getpid()}_{next(serial_numbers)}"
 

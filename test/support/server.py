@@ -51,13 +51,17 @@ class Server:
             check=False,
         )
         if done.returncode:
-            raise RuntimeError(f"{command[0]} failed:\n{done.stdout[-2000:]}\n{done.stderr}")
+            raise RuntimeError(f"{command[0]} failed:\n{done.stdout[-4000:]}\n{done.stderr}")
         return done.stdout
 
     def psql(self, *arguments: str | Path, dbname: str = "postgres", stdin: str = "") -> str:
         """Runs psql from the top of the checkout, and stops at the first error."""
         options = ["-Xq", "-v", "ON_ERROR_STOP=1"]
         return self.run("psql", *options, *arguments, dbname=dbname, stdin=stdin)
+
+    def make(self, *arguments: str) -> str:
+        """Runs make in the checkout, for the PostgreSQL that this server runs."""
+        return self.run("bash", "-c", 'source scripts/lib.sh; pg_make "$@"', "make", *arguments)
 
     def _control(self, action: str, settings: dict[str, object] | None = None) -> None:
         options = [word for k, v in (settings or {}).items() for word in ("-c", f"{k}={v}")]
