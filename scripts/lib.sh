@@ -30,6 +30,20 @@ pg_make() {
     make -C "$ROOT" --no-print-directory PG_CONFIG="$PG_CONFIG" CC="$compiler" "$@"
 }
 
+# Builds the extension and installs it under a directory ($1) that stands for the root.
+install_extension() (
+    umask 022
+    # make cannot tell that objects were built for another PostgreSQL or with other flags.
+    local stamp=$ROOT/build/configuration configuration
+    configuration="$("$PG_CONFIG" --bindir) ${CC:-} ${COPT:-}"
+    if [[ ! -f $stamp || $(<"$stamp") != "$configuration" ]]; then
+        pg_make -s clean
+        mkdir -p "$ROOT/build"
+        echo "$configuration" >"$stamp"
+    fi
+    pg_make -s install DESTDIR="$1"
+) >&2
+
 # Makes the package lists current, once in a run, or stops and names what ($*) is missing.
 prepare_apt() {
     [[ -z ${apt_is_ready:-} ]] || return 0
@@ -112,6 +126,15 @@ project_files() {
     git -C "$ROOT" ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
         [[ ! -f $ROOT/$file ]] || echo "$file"
     done
+}
+
+# Copies the checkout as it is now, without what was built, to a new repository ($1).
+copy_checkout() {
+    mkdir "$1"
+    project_files . | tar -C "$ROOT" -c -T - | tar -C "$1" -x
+    git -C "$1" init -q
+    git -C "$1" add -A
+    git -C "$1" -c user.name=copy -c user.email= -c commit.gpgsign=false commit -q -m Copy
 }
 
 # Puts the Python packages of a requirements file ($2) in build/$1, and prints that directory.
