@@ -1,0 +1,2 @@
+\echo Use "CREATE EXTENSION sbl" to load this file. \quit
+

@@ -1,0 +1,33 @@
+/* From data to a model: the one entry to every solver. */
+#ifndef SBL_FIT_H
+#define SBL_FIT_H
+
+#include "diagnosis.h"
+#include "posterior.h"
+
+typedef struct sbl_model {
+    sbl_family family;
+    int n_inputs;
+    /* Of each input, in training. A stored linear model has them for its relevant inputs alone. */
+    double *input_mean;
+    double *input_sd;
+    double target_mean;
+    double target_sd;
+    double n_effective; /* the number of rows, allowing for their weights */
+    /* One predictor, or one for each class if there are more than two. All share `relevant`. */
+    int n_outputs;
+    sbl_posterior *outputs;
+    sbl_diagnosis diagnosis; /* over the outputs' features */
+} sbl_model;
+
+/* Whether a fit needs its rows, and cannot work from moments. */
+bool sbl_needs_rows(const sbl_settings *settings);
+
+/* Leaves the data as it was. What it allocates is for the host to free. */
+sbl_status sbl_fit_data(const sbl_env *env, const sbl_data *data, const sbl_layout *layout,
+                        const sbl_settings *settings, sbl_model *model);
+
+/* Copies the means and spreads of a design's columns and target into the model. */
+void sbl_model_describe(const sbl_env *env, const sbl_design *design, sbl_model *model);
+
+#endif

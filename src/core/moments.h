@@ -1,0 +1,86 @@
+/*
+ * Weighted means and centred second moments of a table, in memory independent of its rows.
+ *
+ * A table has dense columns and indicators: 0/1 columns, given for each row as the list of those
+ * that are 1. A dense value may be missing (NaN), in which case its column's missing indicator is
+ * on. A missing value counts as the mean of the values that are present.
+ */
+#ifndef SBL_MOMENTS_H
+#define SBL_MOMENTS_H
+
+#include "env.h"
+
+#define SBL_END_OF_ROW (-1)
+#define SBL_NONE (-1)
+
+typedef struct sbl_moments {
+    int n_dense;
+    int n_indicators;
+    int indicator_capacity;
+    int64_t n_rows;
+    double weight;
+    double *mean; /* this and the next two: one for each dense column */
+    double *minimum;
+    double *maximum;
+    double *comoment;        /* n_dense × n_dense, lower triangle: Σ w (x - mean)(x - mean)ᵀ */
+    double *cross;           /* n_dense for each indicator: Σ w (x - mean) over its rows */
+    double *pairs;           /* packed triangle: the weight of the rows that have both indicators */
+    int64_t *indicator_rows; /* the number of rows that have each indicator */
+} sbl_moments;
+
+/* Some rows, one after another. Adding them to moments overwrites `values`. */
+typedef struct sbl_block {
+    int n_rows;
+    double *values;
+    const double *weights;     /* NULL if all are 1 */
+    const int32_t *indicators; /* each row's list, then SBL_END_OF_ROW; NULL if no row has any */
+} sbl_block;
+
+static inline size_t sbl_pair_index(int i, int j)
+{
+    return (size_t)SBL_MAX(i, j) * (SBL_MAX(i, j) + 1) / 2 + SBL_MIN(i, j);
+}
+
+static inline double sbl_indicator_weight(const sbl_moments *moments, int indicator)
+{
+    return moments->pairs[sbl_pair_index(indicator, indicator)];
+}
+
+sbl_moments *sbl_moments_create(const sbl_env *env, int n_dense);
+void sbl_moments_free(const sbl_env *env, sbl_moments *moments);
+
+/* Raises the number of indicators. The new ones are off in every row so far. */
+void sbl_moments_reserve(const sbl_env *env, sbl_moments *moments, int n_indicators);
+
+/*
+ * Finds the column means of the block together with old rows of mean `origin`, and widens the
+ * ranges. With no old rows, any row serves as the origin. Returns the block's weight.
+ */
+double sbl_block_means(const sbl_block *block, int n_dense, const double *origin, double old_weight,
+                       double *mean, double *minimum, double *maximum);
+
+/* Replaces each value with its deviation from `mean`, times the root of its row's weight. */
+void sbl_block_center(const sbl_block *block, int n_dense, const double *mean);
+
+/*
+ * `missing` gives each dense column's missing indicator or SBL_NONE, and is NULL if none has one.
+ * Returns where the block's indicator lists end.
+ */
+const int32_t *sbl_moments_add(const sbl_env *env, sbl_moments *moments, const int *missing,
+                               const sbl_block *block);
+
+/*
+ * Adds the rows behind `from`. Its dense column d is column dense_map[d] of `into`, and likewise
+ * its indicators, which SBL_NONE drops. `missing` is in the numbering of `into`. Dense columns that
+ * nothing maps to are missing in all of those rows, and their indicators are turned on.
+ */
+void sbl_moments_merge(const sbl_env *env, sbl_moments *into, const int *missing,
+                       const sbl_moments *from, const int *dense_map, const int *indicator_map);
+
+/* Multiplies every row's weight. */
+void sbl_moments_scale(sbl_moments *moments, double factor);
+
+/* The centred moment of two columns, where the indicators are numbered after the dense ones. */
+double sbl_moments_entry(const sbl_moments *moments, int i, int j);
+
+#endif

@@ -1,0 +1,96 @@
+#include "posterior.h"
+
+#include <math.h>
+
+/* A constant target, or no rows left over to measure the noise with. */
+static bool noise_is_undefined(const sbl_design *design, const sbl_solution *solution)
+{
+    return design->target.norm == 0 || solution->n < 1e-9;
+}
+
+static double explained_share(const sbl_design *design, const sbl_solution *solution)
+{
+    double squared_error = solution->residual; /* R = ‖t - Φμ‖² + Σ precision μ² */
+
+    for (int k = 0; k < solution->n_active; k++)
+        squared_error -= solution->precision[k] * solution->mean[k] * solution->mean[k];
+    return sbl_target_square(design) - fmax(squared_error, 0);
+}
+
+void sbl_posterior_from_solution(const sbl_env *env, const sbl_design *design,
+                                 const sbl_settings *settings, const sbl_solution *solution,
+                                 sbl_posterior *posterior)
+{
+    int m = design->n_features;
+    size_t size = solution->n_active;
+    bool known = settings->noise_variance > 0;
+    bool undefined = !known && noise_is_undefined(design, solution);
+    double unit = sbl_target_unit(design);
+    double variance = undefined ? 0 : solution->noise_variance * unit * unit;
+    double *inverse = sbl_solution_inverse(env, solution);
+    int *position = SBL_ZEROS(env, int, m); /* in the solution, from 1 */
+
+    *posterior = (sbl_posterior){
+        .n_features = m,
+        .relevant = SBL_NEW(env, int, size),
+        .weights = SBL_ZEROS(env, double, m),
+        .gamma = SBL_ZEROS(env, double, m),
+        .covariance = SBL_NEW(env, double, (size * size)),
+        .pivot = SBL_NEW(env, double, size),
+        .intercept = design->intercept ? design->target.mean : 0,
+        .pivot_variance = design->intercept ? variance / design->weight : 0,
+        .noise_variance = known ? settings->noise_variance : variance,
+        .degrees_of_freedom = known ? INFINITY : fmax(design->n - (double)size, 0),
+        .explained = explained_share(design, solution),
+        .log_evidence = undefined ? INFINITY : solution->log_evidence - solution->n * log(unit),
+        .iterations = solution->iterations,
+        .converged = solution->converged,
+    };
+    for (int k = 0; k < solution->n_active; k++)
+        position[solution->active[k]] = k + 1;
+    for (int j = 0; j < m; j++) {
+        int k = position[j] - 1;
+        const sbl_column *column = &design->columns[j];
+
+        if (k < 0)
+            continue;
+        posterior->weights[j] = solution->mean[k] * unit / column->norm;
+        posterior->gamma[j] = solution->precision[k] > 0
+                                  ? variance / solution->precision[k] / column->norm / column->norm
+                                  : INFINITY;
+        posterior->pivot[posterior->n_relevant] = design->intercept ? column->mean : 0;
+        posterior->intercept -= posterior->weights[j] * posterior->pivot[posterior->n_relevant];
+        posterior->relevant[posterior->n_relevant++] = j;
+    }
+    for (int a = 0; a < posterior->n_relevant; a++) {
+        int i = posterior->relevant[a];
+
+        for (int b = 0; b <= a; b++) {
+            int j = posterior->relevant[b];
+
+            posterior->covariance[a * size + b] = posterior->covariance[b * size + a] =
+                inverse[(position[i] - 1) * size + position[j] - 1] * variance /
+                design->columns[i].norm / design->columns[j].norm;
+        }
+    }
+    sbl_free(env, inverse);
+    sbl_free(env, position);
+}
+
+double sbl_posterior_variance(const sbl_posterior *posterior, const double *x)
+{
+    int size = posterior->n_relevant;
+    double sum = 0;
+
+    for (int a = 0; a < size; a++) {
+        const double *row = posterior->covariance + (size_t)a * size;
+        double deviation = x[a] - posterior->pivot[a];
+        double partial = 0;
+
+#pragma omp simd reduction(+ : partial)
+        for (int b = 0; b < a; b++)
+            partial += row[b] * (x[b] - posterior->pivot[b]);
+        sum += deviation * (2 * partial + row[a] * deviation);
+    }
+    return posterior->pivot_variance + fmax(sum, 0);
+}

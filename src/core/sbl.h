@@ -1,0 +1,16 @@
+/*
+ * The mathematics of sbl, and the one header of it that src/pg includes.
+ *
+ * Rows go into an sbl_data, which becomes an sbl_design, which a solver turns into an sbl_solution
+ * and so an sbl_model. "The paper" is Wipf, Palmer and Rao, "Perspectives on Sparse Bayesian
+ * Learning" (2003), and a number in brackets is one of its equations.
+ */
+#ifndef SBL_H
+#define SBL_H
+
+#include "data.h"
+#include "fit.h"
+#include "linalg.h"
+#include "student.h"
+
+#endif
