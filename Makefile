@@ -28,7 +28,7 @@ PG_CPPFLAGS = -Isrc $(BLAS_CFLAGS) '-DPGDLLEXPORT=__attribute__((visibility("def
 PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -fvisibility=hidden -fopenmp-simd \
 	-fno-math-errno -fno-trapping-math -MMD -MP
 SHLIB_LINK = $(BLAS_LIBS) -lm
-EXTRA_CLEAN = $(OBJS:.o=.d) build
+EXTRA_CLEAN = $(OBJS:.o=.d) build/unit
 
 override with_llvm = no
 PG_CONFIG ?= pg_config
