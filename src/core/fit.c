@@ -1,5 +1,6 @@
 #include "fit.h"
 
+#include "laplace.h"
 #include "selection.h"
 
 bool sbl_needs_rows(const sbl_settings *settings)
@@ -42,9 +43,24 @@ static sbl_status fit_linear(const sbl_env *env, const sbl_data *data, const sbl
     return SBL_OK;
 }
 
+static sbl_status fit_laplace(const sbl_env *env, const sbl_data *data, const sbl_layout *layout,
+                              const sbl_settings *settings, sbl_model *model)
+{
+    sbl_table table;
+
+    sbl_data_to_table(env, data, layout, settings->weights_are_counts, &table);
+
+    sbl_status status = sbl_laplace_fit(env, &table, settings, NULL, true, model);
+
+    sbl_table_free(env, &table);
+    return status;
+}
+
 sbl_status sbl_fit_data(const sbl_env *env, const sbl_data *data, const sbl_layout *layout,
                         const sbl_settings *settings, sbl_model *model)
 {
     *model = (sbl_model){.family = settings->family};
+    if (settings->family != SBL_GAUSSIAN)
+        return fit_laplace(env, data, layout, settings, model);
     return fit_linear(env, data, layout, settings, model);
 }

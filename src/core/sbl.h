@@ -10,6 +10,7 @@
 
 #include "data.h"
 #include "fit.h"
+#include "laplace.h"
 #include "linalg.h"
 #include "student.h"
 

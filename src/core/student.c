@@ -5,8 +5,8 @@
 /* From here on, two terms of Fisher's expansion about the normal quantile are exact to 1e-12. */
 #define NEARLY_NORMAL 1e5
 
-/* The regularised incomplete beta function, by its continued fraction (DLMF 8.17.22). */
-static double incomplete_beta(double x, double complement, double a, double b)
+/* DLMF 8.17.22 */
+static double beta_fraction(double x, double complement, double a, double b)
 {
     double numerator = 1;
     double denominator = 0;
@@ -27,6 +27,12 @@ static double incomplete_beta(double x, double complement, double a, double b)
            (a * fraction);
 }
 
+double sbl_incomplete_beta(double x, double complement, double a, double b)
+{
+    return x < (a + 1) / (a + b + 2) ? beta_fraction(x, complement, a, b)
+                                     : 1 - beta_fraction(complement, x, b, a);
+}
+
 /* P(|T| > t) */
 static double tail(double t, double degrees)
 {
@@ -35,10 +41,8 @@ static double tail(double t, double degrees)
 
     double x = degrees / (degrees + t * t);
     double complement = t * t / (degrees + t * t);
-    double a = degrees / 2;
 
-    return x < (a + 1) / (a + 2.5) ? incomplete_beta(x, complement, a, 0.5)
-                                   : 1 - incomplete_beta(complement, x, 0.5, a);
+    return sbl_incomplete_beta(x, complement, degrees / 2, 0.5);
 }
 
 /* The secant method, kept in a bracket, on log tail against log t, which is nearly straight. */

@@ -7,4 +7,7 @@
  */
 double sbl_central_quantile(double level, double degrees_of_freedom);
 
+/* The regularised incomplete beta function. `complement` is 1 - x, to full precision. */
+double sbl_incomplete_beta(double x, double complement, double a, double b);
+
 #endif

@@ -1,0 +1,53 @@
+/* Models of classes and counts, by Laplace's approximation. */
+#ifndef SBL_LAPLACE_H
+#define SBL_LAPLACE_H
+
+#include "fit.h"
+
+#define SBL_MAX_CLASSES 256
+#define SBL_MAX_COUNT 1e15
+
+/*
+ * Fits the family in `settings` to a table, whose x it overwrites, and fills in the model.
+ *
+ * `start` is NULL, or an earlier model of as many features, whose γ the search begins from. Without
+ * `diagnose`, model->diagnosis stays empty. Only the model's own arrays are left allocated.
+ */
+sbl_status sbl_laplace_fit(const sbl_env *env, sbl_table *table, const sbl_settings *settings,
+                           const sbl_model *start, bool diagnose, sbl_model *model);
+
+/* About what a fit needs besides the table. */
+size_t sbl_laplace_memory(int64_t n_rows, int n_features, int n_classes);
+
+/* The order of model->joint_covariance. */
+int sbl_joint_size(const sbl_model *model);
+
+/* Sets each output's covariance from the joint one. */
+void sbl_joint_marginals(const sbl_env *env, sbl_model *model);
+
+/*
+ * In the next two, x holds the relevant features alone. The likeliest class, or the first of
+ * several, is that of the largest predictor.
+ */
+int sbl_likeliest_class(const sbl_model *model, const double *x);
+
+/*
+ * `extra_variance` is added to that of the log odds of any two classes. The scratch space holds
+ * sbl_probability_scratch(model) numbers.
+ */
+void sbl_class_probabilities(const sbl_model *model, const double *x, double extra_variance,
+                             double *scratch, double *probabilities);
+size_t sbl_probability_scratch(const sbl_model *model);
+
+typedef struct sbl_count_interval {
+    double mean;
+    double sd;
+    double lower;
+    double upper;
+} sbl_count_interval;
+
+/* Whole-number bounds that hold at least `level` of a count, given its log rate's posterior. */
+sbl_count_interval sbl_predict_count(double log_rate, double log_rate_variance, double dispersion,
+                                     double level);
+
+#endif
