@@ -151,28 +151,24 @@ void sbl_laplace_diagnose(sbl_laplace_search *search, sbl_model *model)
 
     for (int j = 0; j < table.n_features; j++)
         gain[j] = NAN;
-    if (model->skew > MISLEADING_SKEW && work <= MOST_REFIT_WORK)
-        score_by_refits(search, output, gain);
     sbl_likelihood_load(likelihood, mode->terms, mode->size);
     sbl_likelihood_evaluate(likelihood, mode->terms, mode->weights, mode->size);
     table.y = SBL_COPY(env, double, table.y, table.n_rows);
-    if (!softmax) {
+    if (softmax) {
+        score_softmax(search, output, gain);
+    } else {
         table.weights = SBL_NEW(env, double, table.n_rows);
         make_working_rows(search, &table);
     }
-
-    double *softmax_gain = softmax ? SBL_NEW(env, double, table.n_features) : NULL;
-
-    if (softmax)
-        score_softmax(search, output, softmax_gain);
+    if (model->skew > MISLEADING_SKEW && work <= MOST_REFIT_WORK)
+        score_by_refits(search, output, gain);
     diagnose_rows(search, output, &table, softmax, &model->diagnosis);
     for (int j = 0; j < table.n_features; j++) {
-        if (!isnan(gain[j]) || softmax)
-            model->diagnosis.gain[j] = isnan(gain[j]) ? softmax_gain[j] : gain[j];
+        if (!isnan(gain[j]))
+            model->diagnosis.gain[j] = gain[j];
     }
     if (!softmax)
         sbl_free(env, table.weights);
     sbl_free(env, table.y);
     sbl_free(env, gain);
-    sbl_free(env, softmax_gain);
 }
