@@ -183,6 +183,8 @@ void sbl_diagnose(const sbl_env *env, const sbl_design *design, const sbl_soluti
         .gain = SBL_ZEROS(env, double, m),
         .cause = SBL_NEW(env, int, m),
         .substitutes = SBL_NEW(env, sbl_substitute, ((size_t)size * SBL_MAX_SUBSTITUTES)),
+        .digits = sbl_trusted_digits(design, solution, exam.inverse),
+        .diffuse = solution->diffuse,
     };
     for (int j = 0; j < m; j++) {
         exam.pruned[j] = design->columns[j].norm > 0;

@@ -2,7 +2,7 @@
 #ifndef SBL_DIAGNOSIS_H
 #define SBL_DIAGNOSIS_H
 
-#include "solution.h"
+#include "accuracy.h"
 
 /* Values of `cause` other than the number of the feature that makes this one redundant. */
 #define SBL_NO_EVIDENCE (-1) /* also that of a relevant feature */
@@ -23,6 +23,8 @@ typedef struct sbl_diagnosis {
     int *cause;
     int n_substitutes;
     sbl_substitute *substitutes; /* for one relevant feature, best first */
+    int digits;   /* as in accuracy.h; 0 if rounding error cost the fit a kept feature */
+    bool diffuse; /* as in diffuse.h */
 } sbl_diagnosis;
 
 /* The solution must have been evaluated. A kept feature's gain is that at its best γ. */

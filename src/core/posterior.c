@@ -8,15 +8,6 @@ static bool noise_is_undefined(const sbl_design *design, const sbl_solution *sol
     return design->target.norm == 0 || solution->n < 1e-9;
 }
 
-static double explained_share(const sbl_design *design, const sbl_solution *solution)
-{
-    double squared_error = solution->residual; /* R = ‖t - Φμ‖² + Σ precision μ² */
-
-    for (int k = 0; k < solution->n_active; k++)
-        squared_error -= solution->precision[k] * solution->mean[k] * solution->mean[k];
-    return sbl_target_square(design) - fmax(squared_error, 0);
-}
-
 void sbl_posterior_from_solution(const sbl_env *env, const sbl_design *design,
                                  const sbl_settings *settings, const sbl_solution *solution,
                                  sbl_posterior *posterior)
@@ -41,7 +32,7 @@ void sbl_posterior_from_solution(const sbl_env *env, const sbl_design *design,
         .pivot_variance = design->intercept ? variance / design->weight : 0,
         .noise_variance = known ? settings->noise_variance : variance,
         .degrees_of_freedom = known ? INFINITY : fmax(design->n - (double)size, 0),
-        .explained = explained_share(design, solution),
+        .explained = sbl_target_square(design) - sbl_squared_error(solution),
         .log_evidence = undefined ? INFINITY : solution->log_evidence - solution->n * log(unit),
         .iterations = solution->iterations,
         .converged = solution->converged,

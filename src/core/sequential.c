@@ -38,9 +38,10 @@ typedef struct round_state {
 
 double sbl_price(const sbl_search *search, int n_paid_for)
 {
-    double odds = (search->population - n_paid_for) / (n_paid_for + 1);
+    double odds = (search->population - n_paid_for) / SBL_MAX(n_paid_for, 1);
+    double price = odds > 1 ? fmax(search->least_price, log(odds)) : search->least_price;
 
-    return odds > 1 ? fmax(search->least_price, log(odds)) : search->least_price;
+    return search->n > 0 ? price / fmax(1 - (1 + 1.5 * n_paid_for) / search->n, 0.25) : price;
 }
 
 static double surcharge(const sbl_search *search, int feature)

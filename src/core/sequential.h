@@ -13,11 +13,16 @@
 typedef struct sbl_search {
     double noise_variance; /* in the design's units; 0 if it is estimated */
     /*
-     * Feature K + 1 costs max(least_price, log((population - K)/(K + 1))) nats, and its surcharge.
-     * All zeros give the paper's objective.
+     * Feature K + 1 costs max(least_price, log((population - K)/max(K, 1))) nats, and its
+     * surcharge. All zeros give the paper's objective.
      */
     double least_price;
     double population;
+    /*
+     * If not 0, the rows that measure the noise. Each chosen feature uses up more than one, and
+     * then chance fits gain more. So the price is stretched by n/(n - 1 - 1.5 K), up to four times.
+     */
+    double n;
     const double *surcharge; /* for each feature, or NULL */
     int max_features;        /* kept ones included */
     int64_t max_iterations;  /* a bound on solution->iterations */

@@ -29,6 +29,21 @@ void sbl_solution_free(const sbl_env *env, sbl_solution *solution)
     *solution = (sbl_solution){0};
 }
 
+sbl_solution sbl_solution_head(const sbl_env *env, const sbl_solution *solution, int count)
+{
+    sbl_solution head = {.n_kept = solution->n_kept};
+
+    for (int k = 0; k < count; k++)
+        sbl_solution_append(env, &head, solution->active[k], solution->precision[k]);
+    return head;
+}
+
+void sbl_solution_replace(const sbl_env *env, sbl_solution *solution, sbl_solution replacement)
+{
+    sbl_solution_free(env, solution);
+    *solution = replacement;
+}
+
 static void drop_flagged(sbl_solution *solution, const bool *flagged)
 {
     int count = 0;
@@ -119,6 +134,15 @@ void sbl_solution_evaluate(const sbl_env *env, const sbl_design *design, double 
                                    : residual / n;
     solution->log_evidence = -0.5 * (n * (LOG_2_PI + log(solution->noise_variance)) +
                                      log_determinant + residual / solution->noise_variance);
+}
+
+double sbl_squared_error(const sbl_solution *solution)
+{
+    double squared_error = solution->residual; /* R = ‖t - Φμ‖² + Σ precision μ² */
+
+    for (int k = 0; k < solution->n_active; k++)
+        squared_error -= solution->precision[k] * solution->mean[k] * solution->mean[k];
+    return fmax(squared_error, 0);
 }
 
 double *sbl_solution_inverse(const sbl_env *env, const sbl_solution *solution)

@@ -16,6 +16,8 @@ typedef struct sbl_solution {
     double *precision;
     int64_t iterations;
     bool converged;
+    bool lost_kept; /* a feature to keep was left out, because the others explain it */
+    bool diffuse;   /* its features only represent many weak effects: see diffuse.h */
 
     /* Set by sbl_solution_evaluate. With H = Φ_Aᵀ Φ_A + diag(precision), the paper's Σ is σ² H⁻¹.
      */
@@ -32,12 +34,25 @@ typedef struct sbl_solution {
 void sbl_solution_append(const sbl_env *env, sbl_solution *solution, int feature, double precision);
 void sbl_solution_free(const sbl_env *env, sbl_solution *solution);
 
+/* A copy of the first `count` features, which include the kept ones. It is not evaluated. */
+sbl_solution sbl_solution_head(const sbl_env *env, const sbl_solution *solution, int count);
+void sbl_solution_replace(const sbl_env *env, sbl_solution *solution, sbl_solution replacement);
+
 /*
  * Factors H and fills in the posterior. `noise_variance` is 0 if it is to be estimated. A feature
  * that the earlier ones explain to within `dependence` times rounding error is dropped.
  */
 void sbl_solution_evaluate(const sbl_env *env, const sbl_design *design, double noise_variance,
                            double dependence, sbl_solution *solution);
+
+/* ‖t - Φμ‖², of an evaluated solution. */
+double sbl_squared_error(const sbl_solution *solution);
+
+/* A share of N as a count, which rounding error in the rows' total weight does not change. */
+static inline int sbl_share_of_rows(const sbl_solution *solution, double share)
+{
+    return (int)SBL_MIN(share * solution->n + 0.501, 1e9);
+}
 
 /* H⁻¹, in both triangles. */
 double *sbl_solution_inverse(const sbl_env *env, const sbl_solution *solution);

@@ -1,0 +1,273 @@
+#include "diffuse.h"
+
+#include "linalg.h"
+
+#include <cblas.h>
+#include <math.h>
+#include <string.h>
+
+/* Nats by which a rival must beat no features, and one shared variance the best small model. */
+#define CLEAR_MARGIN 2.0
+/* The rival must reach this share of the best model's gain over no features. */
+#define CLOSE_SHARE (1.0 / 3)
+/* One shared variance must reach this multiple of it. */
+#define CLEAR_RATIO 1.25
+/* A column with less than this share of its variance outside a span lies in it. */
+#define IN_SPAN 1e-6
+/*
+ * A prior that counts as much as the data, so that a feature takes half of what it could explain.
+ * Much weaker, and the search fits the noise and the intervals cover too little.
+ */
+#define SHARED_PRECISION 1.0
+
+static sbl_solution kept_part(const sbl_env *env, const sbl_solution *solution)
+{
+    return sbl_solution_head(env, solution, solution->n_kept);
+}
+
+/* The priced evidence of the best model that has none of the solution's optional features. */
+static double rival_evidence(const sbl_env *env, const sbl_design *design, sbl_search search,
+                             const sbl_solution *solution)
+{
+    double *surcharges = search.surcharge
+                             ? SBL_COPY(env, double, search.surcharge, design->n_features)
+                             : SBL_ZEROS(env, double, design->n_features);
+    sbl_solution rival = kept_part(env, solution);
+
+    for (int k = solution->n_kept; k < solution->n_active; k++)
+        surcharges[solution->active[k]] = INFINITY;
+    search.surcharge = surcharges;
+    sbl_sequential_solve(env, design, &search, &rival);
+
+    double evidence = sbl_priced_evidence(&search, &rival);
+
+    sbl_solution_free(env, &rival);
+    sbl_free(env, surcharges);
+    return evidence;
+}
+
+/* Factors a basis, and gives the share of each column's variance that lies outside its span. */
+static void measure_outside(const sbl_env *env, const sbl_design *design, sbl_solution *basis,
+                            double *outside)
+{
+    sbl_solution_evaluate(env, design, 0, IN_SPAN / design->rounding, basis);
+
+    sbl_projection pass =
+        sbl_projection_start(env, design, basis->active, basis->n_active, basis->factor);
+    double *quality = SBL_NEW(env, double, pass.block);
+
+    while (sbl_projection_next(env, &pass))
+        sbl_projection_scores(&pass, basis->projected, outside + pass.first, quality);
+    sbl_free(env, quality);
+}
+
+/* Adds features with flat priors until they span every column. */
+static void complete_basis(const sbl_env *env, const sbl_design *design, sbl_solution *basis)
+{
+    double *outside = SBL_NEW(env, double, design->n_features);
+    int size = SBL_NONE;
+
+    measure_outside(env, design, basis, outside);
+    while (basis->n_active > size) {
+        size = basis->n_active;
+        for (int j = 0; j < design->n_features && basis->n_active < 4 * size + 128; j++) {
+            if (design->columns[j].norm > 0 && outside[j] > 2 * IN_SPAN)
+                sbl_solution_append(env, basis, j, 0);
+        }
+        if (basis->n_active > size)
+            measure_outside(env, design, basis, outside);
+    }
+    sbl_free(env, outside);
+}
+
+/* ΦΦᵀ in the orthonormal coordinates of a basis, without those of the kept features. */
+static double *row_products(const sbl_env *env, const sbl_design *design, const sbl_solution *basis)
+{
+    int size = basis->n_active - basis->n_kept;
+    double *products = SBL_ZEROS(env, double, ((size_t)size * size));
+    sbl_projection pass =
+        sbl_projection_start(env, design, basis->active, basis->n_active, basis->factor);
+
+    while (sbl_projection_next(env, &pass)) {
+        const double *block = pass.values + (size_t)basis->n_kept * pass.count;
+
+        sbl_gemm(env, true, false, size, size, pass.count, 1, block, pass.count, block, pass.count,
+                 1, products, size);
+    }
+    return products;
+}
+
+/* What the best γ that all features share gains over no features: ridge regression's evidence. */
+static double shared_variance_gain(const sbl_env *env, const sbl_design *design,
+                                   const sbl_search *search, const sbl_solution *empty)
+{
+    sbl_solution basis = kept_part(env, empty);
+
+    complete_basis(env, design, &basis);
+
+    int size = basis.n_active - basis.n_kept;
+    size_t area = (size_t)size * size;
+    double *products = row_products(env, design, &basis);
+    double *factor = SBL_NEW(env, double, area + size);
+    double *whitened = factor + area;
+    bool *dependent = SBL_NEW(env, bool, size);
+    double best = 0;
+
+    /* The ratio of signal to noise doubles from 1/4 to 512. */
+    for (int power = -2; power < 10 && size > 0; power++) {
+        double variance = ldexp(empty->n / search->population, power);
+        double log_determinant = 0;
+
+        for (size_t i = 0; i < area; i++)
+            factor[i] = variance * products[i];
+        for (int k = 0; k < size; k++)
+            factor[k + (size_t)k * size] += 1;
+        sbl_cholesky(env, size, factor, size, 0, dependent);
+        for (int k = 0; k < size; k++)
+            log_determinant += 2 * log(factor[k + (size_t)k * size]);
+        memcpy(whitened, basis.projected + basis.n_kept, size * sizeof(double));
+        cblas_dtrsv(CblasColMajor, CblasLower, CblasNoTrans, CblasNonUnit, size, factor, size,
+                    whitened, 1);
+
+        double residual = fmax(basis.residual, 0) + cblas_ddot(size, whitened, 1, whitened, 1);
+
+        best = fmax(best, -0.5 * (log_determinant + empty->n * log(residual / empty->residual)));
+    }
+    sbl_free(env, dependent);
+    sbl_free(env, factor);
+    sbl_free(env, products);
+    sbl_solution_free(env, &basis);
+    return best;
+}
+
+/* A model that grows by one column of a Cholesky factor at a time, with every feature's score. */
+typedef struct growth {
+    sbl_solution solution;
+    double *factor; /* Φᵀ Φ_A L⁻ᵀ, a column for each active feature */
+    double *sparsity;
+    double *quality;
+    double residual;
+    bool *barred; /* constant, active, or a copy of an active feature */
+} growth;
+
+static void grow(const sbl_env *env, const sbl_design *design, int feature, double precision,
+                 growth *model)
+{
+    int m = design->n_features;
+    int size = model->solution.n_active;
+    double *column = model->factor + (size_t)size * m;
+    double root = sqrt(model->sparsity[feature] + precision);
+    double projected = model->quality[feature] / root;
+    double one = 1;
+    sbl_projection pass = sbl_projection_start(env, design, &feature, 1, &one);
+
+    while (sbl_projection_next(env, &pass))
+        memcpy(column + pass.first, pass.values, pass.count * sizeof(double));
+    for (int j = 0; j < m; j++)
+        model->barred[j] |= fabs(column[j]) > 1 - SBL_TIE;
+    cblas_dgemv(CblasColMajor, CblasNoTrans, m, size, -1, model->factor, m, model->factor + feature,
+                m, 1, column, 1);
+    for (int j = 0; j < m; j++) {
+        column[j] /= root;
+        model->sparsity[j] -= column[j] * column[j];
+        model->quality[j] -= column[j] * projected;
+    }
+    model->residual -= projected * projected;
+    sbl_solution_append(env, &model->solution, feature, precision);
+}
+
+/* The feature that gains the most at the shared precision, if any gains. */
+static int best_addition(const sbl_design *design, const sbl_search *search, const growth *model)
+{
+    double n = design->n - model->solution.n_kept;
+    double best_gain = search->tolerance;
+    int best = SBL_NONE;
+
+    for (int j = 0; j < design->n_features; j++) {
+        double pivot = model->sparsity[j] + SHARED_PRECISION;
+        double share = model->quality[j] * model->quality[j] / pivot / model->residual;
+
+        /* The second test is a bound on the gain that takes no log. */
+        if (model->barred[j] || n * share < 2 * best_gain * (1 - share))
+            continue;
+
+        double gain = -0.5 * (n * log1p(-share) + log(pivot / SHARED_PRECISION)) -
+                      (search->surcharge ? search->surcharge[j] : 0);
+
+        if (gain > best_gain * (1 + SBL_TIE)) {
+            best_gain = gain;
+            best = j;
+        }
+    }
+    return best;
+}
+
+/* Up to N/2 features with one fixed prior, chosen greedily. They stand for all the weak effects. */
+static sbl_solution representatives(const sbl_env *env, const sbl_design *design,
+                                    const sbl_search *search, const sbl_solution *empty)
+{
+    size_t m = design->n_features;
+    int most = SBL_MIN(search->max_features, empty->n_kept + sbl_share_of_rows(empty, 0.5));
+    growth model = {
+        .solution = {.n_kept = empty->n_kept},
+        .factor = SBL_NEW(env, double, (m * most)),
+        .sparsity = SBL_NEW(env, double, m),
+        .quality = SBL_COPY(env, double, design->target_products, m),
+        .residual = sbl_target_square(design),
+        .barred = SBL_NEW(env, bool, m),
+    };
+
+    for (size_t j = 0; j < m; j++) {
+        model.sparsity[j] = 1;
+        model.barred[j] = design->columns[j].norm == 0;
+    }
+    for (int k = 0; k < empty->n_kept; k++)
+        grow(env, design, empty->active[k], 0, &model);
+    while (model.solution.n_active < most) {
+        int feature = best_addition(design, search, &model);
+
+        if (feature == SBL_NONE)
+            break;
+        sbl_progress(env, "adding weak features", model.solution.n_active, model.solution.n_active);
+        grow(env, design, feature, SHARED_PRECISION, &model);
+    }
+    sbl_free(env, model.factor);
+    sbl_free(env, model.sparsity);
+    sbl_free(env, model.quality);
+    sbl_free(env, model.barred);
+    return model.solution;
+}
+
+static bool is_diffuse(const sbl_env *env, const sbl_design *design, const sbl_search *search,
+                       const sbl_solution *solution, const sbl_solution *empty)
+{
+    double gain = sbl_priced_evidence(search, solution) - empty->log_evidence;
+    double rival_gain = rival_evidence(env, design, *search, solution) - empty->log_evidence;
+
+    /* The first test is the cheap one, and it also keeps independent features out of this. */
+    return rival_gain > fmax(CLEAR_MARGIN, CLOSE_SHARE * gain) &&
+           shared_variance_gain(env, design, search, empty) >
+               fmax(gain + CLEAR_MARGIN, CLEAR_RATIO * gain);
+}
+
+void sbl_consider_diffuse(const sbl_env *env, const sbl_design *design, const sbl_search *search,
+                          sbl_solution *solution)
+{
+    sbl_solution empty = kept_part(env, solution);
+    sbl_solution many = {0};
+
+    sbl_solution_evaluate(env, design, 0, 0, &empty);
+    if (is_diffuse(env, design, search, solution, &empty))
+        many = representatives(env, design, search, &empty);
+    /* Under a low max_features, shrinking the same few features would only do harm. */
+    if (many.n_active - many.n_kept >= 1.5 * (solution->n_active - solution->n_kept)) {
+        sbl_solution_evaluate(env, design, 0, 0, &many);
+        many.converged = solution->converged;
+        many.iterations = solution->iterations;
+        many.diffuse = true;
+        sbl_solution_replace(env, solution, many);
+    } else {
+        sbl_solution_free(env, &many);
+    }
+    sbl_solution_free(env, &empty);
+}
