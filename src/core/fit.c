@@ -1,5 +1,6 @@
 #include "fit.h"
 
+#include "kernel_fit.h"
 #include "laplace.h"
 #include "selection.h"
 
@@ -60,6 +61,8 @@ sbl_status sbl_fit_data(const sbl_env *env, const sbl_data *data, const sbl_layo
                         const sbl_settings *settings, sbl_model *model)
 {
     *model = (sbl_model){.family = settings->family};
+    if (settings->kernel != SBL_NO_KERNEL)
+        return sbl_kernel_fit(env, data, layout, settings, model);
     if (settings->family != SBL_GAUSSIAN)
         return fit_laplace(env, data, layout, settings, model);
     return fit_linear(env, data, layout, settings, model);

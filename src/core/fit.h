@@ -3,6 +3,7 @@
 #define SBL_FIT_H
 
 #include "diagnosis.h"
+#include "kernel.h"
 #include "posterior.h"
 
 typedef struct sbl_model {
@@ -26,6 +27,7 @@ typedef struct sbl_model {
      * 0, and then its value at its pivot. An output's own pivot is then just the means.
      */
     double *joint_covariance;
+    sbl_kernel *kernel; /* maps the inputs to the outputs' features; NULL if they are the same */
 } sbl_model;
 
 /* Whether a fit needs its rows, and cannot work from moments. */

@@ -1,0 +1,33 @@
+/* Drawing rows for a kernel fit, with the same result for any order and any units. */
+#ifndef SBL_KERNEL_SAMPLE_H
+#define SBL_KERNEL_SAMPLE_H
+
+#include "data.h"
+#include "kernel.h"
+
+/* Rows in a shuffled order that only their values decide, so any prefix is a random sample. */
+typedef struct sbl_sample {
+    sbl_table table;
+    int *place; /* rows with equal inputs have the same place */
+    int n_places;
+} sbl_sample;
+
+/* Replaces the table's arrays, and shares the new ones with it. */
+sbl_sample sbl_sample_create(const sbl_env *env, sbl_table *table);
+
+/* The first distinct inputs, `most` or fewer, in order of place. */
+sbl_points sbl_sample_points(const sbl_env *env, const sbl_sample *sample,
+                             const sbl_kernel_function *function, int most);
+
+/* Lists the points by their first input, then by their second, and so on. */
+int *sbl_points_order(const sbl_env *env, const sbl_points *points, int n_inputs);
+
+/* The geometric mean of the distance from a point to its nearest neighbour. */
+double sbl_points_spacing(const sbl_env *env, const sbl_kernel_function *function,
+                          const sbl_points *points);
+
+/* Sets the landmarks and their radius. */
+void sbl_sample_cover(const sbl_env *env, const sbl_sample *sample,
+                      const sbl_kernel_function *function, sbl_kernel_doubt *doubt);
+
+#endif
