@@ -52,7 +52,7 @@ static extent search_extent(const sbl_settings *settings, extent selection)
 /* Two copies of a Gram matrix, or else the kernel values. */
 static size_t bytes_needed(const sbl_settings *settings, extent size)
 {
-    size_t length = settings->family == SBL_GAUSSIAN ? 2 * (size_t)size.n_centers : size.n_rows;
+    int length = settings->family == SBL_GAUSSIAN ? 2 * size.n_centers : size.n_rows;
 
     return sizeof(double) * length * size.n_centers;
 }
