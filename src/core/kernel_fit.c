@@ -127,27 +127,31 @@ static sbl_status run_trial(const sbl_env *env, sbl_kernel_problem *problem, dou
     return sbl_kernel_laplace(env, problem, trial);
 }
 
-/* Fits at one more length scale and keeps the better trial. Returns the new one's merit. */
-static double challenge(const sbl_env *env, sbl_kernel_problem *problem, double length_scale,
-                        sbl_kernel_trial *best)
+/* Fits at one more length scale and keeps the better trial. Tells whether narrower may do better.
+ */
+static bool challenge(const sbl_env *env, sbl_kernel_problem *problem, double length_scale,
+                      sbl_kernel_trial *best)
 {
     sbl_kernel_trial trial;
 
     if (run_trial(env, problem, length_scale, &trial) != SBL_OK)
-        return -INFINITY;
-
+        return false;
     trial.merit -= CENTER_PRICE * trial.centers.count;
 
-    double merit = trial.merit;
-
     /* Rounding must not decide between models that are the same, such as empty ones. */
-    if (!best->model.outputs || merit > best->merit + 1e-3) {
+    if (!best->model.outputs || trial.merit > best->merit + 1e-3) {
         sbl_kernel_trial_free(env, best);
         *best = trial;
-    } else {
-        sbl_kernel_trial_free(env, &trial);
+        return best->merit < INFINITY;
     }
-    return merit;
+
+    /* A poor fit with few centres has only stopped on a low peak. */
+    bool too_narrow =
+        trial.merit < best->merit - HOPELESS_MERIT * problem->n_effective &&
+        trial.centers.count > fmin(1.5 * best->centers.count + 5, 0.1 * problem->n_effective);
+
+    sbl_kernel_trial_free(env, &trial);
+    return !too_narrow;
 }
 
 /* Halves the length scale while that may help, and then looks on both sides of the best. */
@@ -161,16 +165,12 @@ static void search_length_scale(const sbl_env *env, sbl_kernel_problem *problem,
             : fmax(sbl_points_spacing(env, &problem->function, &problem->candidates) / 2,
                    NARROWEST_SCALE * spread);
 
-    for (int halvings = 0;; halvings++) {
-        double length_scale = ldexp(WIDEST_SCALE * spread, -halvings);
-        double merit = challenge(env, problem, length_scale, best);
+    double length_scale = WIDEST_SCALE * spread;
 
-        if (!best->model.outputs || best->merit == INFINITY)
-            return;
-        if (merit < best->merit - HOPELESS_MERIT * problem->n_effective ||
-            length_scale / 2 < 0.999 * narrowest)
-            break;
-    }
+    while (challenge(env, problem, length_scale, best) && length_scale / 2 > 0.999 * narrowest)
+        length_scale /= 2;
+    if (!best->model.outputs || best->merit == INFINITY)
+        return;
 
     double middle = best->length_scale;
 
