@@ -13,8 +13,11 @@
 #define BOLDNESS 4
 #define BOLD_TOLERANCE 1.0
 
-/* In multiples of rounding error. See solve(). */
-#define RIDGE 1000
+/*
+ * In multiples of rounding error; see solve(). It must stay below what the solver takes for a new
+ * direction, or copies of a centre would be added to share its weight.
+ */
+#define RIDGE 32
 
 /* See judge(). */
 #define SELECTION_EXPONENT 3
