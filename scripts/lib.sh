@@ -108,8 +108,16 @@ require_build_tools() {
     install_postgresql
 }
 
+# Only the distribution's PostgreSQL has a package of it. With another, its tests are skipped.
+require_pg_cron() {
+    [[ -f $("$PG_CONFIG" --sharedir)/extension/pg_cron.control ]] ||
+        [[ $("$PG_CONFIG" --bindir) != /usr/lib/postgresql/* ]] ||
+        install_packages "postgresql-$(postgresql_major)-cron"
+}
+
 require_test_tools() {
     require_build_tools
+    require_pg_cron
     require command:/usr/bin/python3=python3 python:numpy=python3-numpy python:scipy=python3-scipy \
         python:mpmath=python3-mpmath python:psycopg=python3-psycopg python:pytest=python3-pytest
 }

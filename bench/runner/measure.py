@@ -29,11 +29,17 @@ class Timing:
     """The query's rows, or what the peer's function returned."""
     finished: bool = True
     """False when a peer was stopped; `seconds` is then a lower bound."""
+    cpu_seconds: float = 0
+    """The backend's processor time on the first run, which other load barely changes."""
 
 
 def memory_mb(pid: int | str, field: str) -> float:
     found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) / 1024 if found else 0
+
+
+def cpu_seconds(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -61,14 +67,16 @@ def measure_query(db: Database, query: str, repeats: int) -> Timing:
 
     sampler = threading.Thread(target=sample)
     sampler.start()
+    cpu_before = cpu_seconds(pid)
     try:
         first, cursor = timed(lambda: db.execute(query))
     finally:
         done.set()
         sampler.join()
+    cpu = cpu_seconds(pid) - cpu_before
     rows = cursor.fetchall() if cursor.description else None
     seconds = best_time(lambda: db.execute(query), first, repeats)
-    return Timing(seconds, max(samples) - samples[0], rows)
+    return Timing(seconds, max(samples) - samples[0], rows, cpu_seconds=cpu)
 
 
 def measure_peer(work: Callable[[], Any], repeats: int, timeout: float) -> Timing:
