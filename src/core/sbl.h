@@ -12,6 +12,7 @@
 #include "fit.h"
 #include "laplace.h"
 #include "linalg.h"
+#include "predict.h"
 #include "student.h"
 
 #endif

@@ -1,0 +1,1 @@
+DROP PROCEDURE sbl_create_forms;

@@ -1,0 +1,32 @@
+/* Predictive intervals for regression. */
+#ifndef SBL_PREDICT_H
+#define SBL_PREDICT_H
+
+#include "fit.h"
+
+typedef struct sbl_interval {
+    double mean;
+    double sd;
+    double lower;
+    double upper;
+} sbl_interval;
+
+/* The mean plus and minus `quantile` times the SD. An infinite quantile bounds nothing. */
+sbl_interval sbl_interval_around(double mean, double variance, double quantile);
+
+/*
+ * The moments of the predictive integral (2). x holds the inputs that the model uses, and
+ * `features` what its relevant weights multiply.
+ */
+sbl_interval sbl_regression_interval(const sbl_model *model, const double *x,
+                                     const double *features, double extra_variance,
+                                     double quantile);
+
+/*
+ * The training variance of the summed effect of some relevant inputs of a linear model, given by
+ * their positions in `relevant`: either one number, or indicators that exclude each other.
+ */
+double sbl_effect_variance(const sbl_model *model, int output, const int *positions, int count,
+                           bool exclusive);
+
+#endif

@@ -1,0 +1,223 @@
+/* Decides, once all rows are in, which features a state has. */
+#include "encoding.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#define KEY_LEAST_ROWS 100
+#define KEY_SHARE 0.9
+
+typedef struct Feature {
+    char *name;
+    Input input;
+    int data_column;
+} Feature;
+
+typedef struct FeatureBuilder {
+    const FitState *state;
+    Feature *features;
+    int count;
+} FeatureBuilder;
+
+static void add_feature(FeatureBuilder *builder, char *name, Input input, int data_column)
+{
+    builder->features[builder->count++] = (Feature){name, input, data_column};
+}
+
+/* Why a category gives no features, or NULL. */
+static char *judge_category(const FitOptions *options, const char *name, const LevelSet *set)
+{
+    double distinct = levels_distinct(set);
+
+    if (set->n_values >= KEY_LEAST_ROWS && distinct > KEY_SHARE * (double)set->n_values) {
+        if (levels_numeric(set) > distinct / 2 && find_name(&options->categorical, name) < 0)
+            ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+                    errmsg("text column \"%s\" holds mostly numbers, nearly all different", name),
+                    errhint("Cast it in a subquery, as in NULLIF(btrim(%s), '')::float8, or list "
+                            "it in option \"exclude\".",
+                            quote_identifier(name)));
+        return "it looks like a key";
+    }
+    if (set->sketch)
+        ereport(
+            ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+            errmsg("column \"%s\" has more levels than max_levels (%d)", name, options->max_levels),
+            errdetail("It has about %.0f.", Max(distinct, options->max_levels + 1)),
+            errhint("Raise option \"max_levels\", or list the column in option \"exclude\"."));
+    return NULL;
+}
+
+static char *reason_to_leave_out(const FitState *state, int c)
+{
+    const SourceColumn *source = &state->plan->columns[c];
+
+    switch (source->kind) {
+    case COLUMN_KEY:
+        return "it looks like a key";
+    case COLUMN_OTHER:
+        return psprintf("its type, %s, is not supported", source->type_name);
+    case COLUMN_CATEGORY:
+        return judge_category(state->plan->options, source->name, state->columns[c].sets);
+    default:
+        return NULL;
+    }
+}
+
+static void add_column_features(FeatureBuilder *builder, int c)
+{
+    const sbl_data *data = &builder->state->data;
+    const SourceColumn *source = &builder->state->plan->columns[c];
+    const ColumnState *column = &builder->state->columns[c];
+
+    for (int i = 0; i < column->n_dense; i++) {
+        int dense = column->first_dense + i;
+        char *name =
+            source->kind == COLUMN_ARRAY ? psprintf("%s[%d]", source->name, i + 1) : source->name;
+
+        add_feature(builder, name, (Input){c, INPUT_VALUE, i}, dense);
+        if (data->missing && data->missing[dense] != SBL_NONE)
+            add_feature(builder, psprintf("%s is null", name), (Input){c, INPUT_MISSING, i},
+                        data->n_dense + data->missing[dense]);
+    }
+    for (int s = 0; s < level_sets_of(source->kind); s++) {
+        const LevelSet *set = &column->sets[s];
+        LevelEntry *entries = levels_sorted(set);
+        char *name = source->kind == COLUMN_CATEGORY
+                         ? source->name
+                         : psprintf("%s %s", source->name, date_part_names[s]);
+
+        for (int i = 0; i < level_count(set); i++)
+            add_feature(builder, psprintf("%s=%s", name, entries[i].level.text),
+                        (Input){c, INPUT_LEVEL, s, (char *)entries[i].level.text},
+                        data->n_dense + entries[i].number);
+        if (set->null_number != SBL_NONE)
+            add_feature(builder, psprintf("%s is null", name), (Input){c, INPUT_NULL_LEVEL},
+                        data->n_dense + set->null_number);
+    }
+}
+
+static int by_name(const void *left, const void *right)
+{
+    const Feature *a = left;
+    const Feature *b = right;
+    int order = strcmp(a->name, b->name);
+
+    return order != 0 ? order : a->input.column - b->input.column;
+}
+
+static Encoding *encode_columns(FeatureBuilder *builder)
+{
+    const FitPlan *plan = builder->state->plan;
+    Encoding *encoding = palloc(sizeof(Encoding));
+
+    *encoding = (Encoding){
+        .target = plan->target,
+        .weight = plan->options->weight,
+        .offset = plan->options->offset,
+        .n_columns = plan->n_columns,
+        .columns = palloc(plan->n_columns * sizeof(EncodedColumn)),
+    };
+    for (int c = 0; c < plan->n_columns; c++) {
+        const SourceColumn *source = &plan->columns[c];
+        char *reason = reason_to_leave_out(builder->state, c);
+
+        encoding->columns[c] = (EncodedColumn){source->name, source->kind, source->type_name,
+                                               builder->state->columns[c].n_dense, reason};
+        if (reason)
+            ereport(NOTICE, errmsg("column \"%s\" is left out: %s", source->name, reason));
+        else
+            add_column_features(builder, c);
+    }
+    if (builder->count > MAX_FEATURES)
+        report_too_many_features(builder->count);
+    /* One order for any order of rows and columns. Ties between features go to the first. */
+    qsort(builder->features, builder->count, sizeof(Feature), by_name);
+    encoding->inputs = palloc(builder->count * sizeof(Input));
+    for (int j = 0; j < builder->count; j++)
+        encoding->inputs[j] = builder->features[j].input;
+    return encoding;
+}
+
+FeatureSet choose_features(const FitState *state)
+{
+    const FitPlan *plan = state->plan;
+    FeatureBuilder builder = {.state = state};
+    FeatureSet set = {.layout.offset_column = plan->options->offset ? 1 : SBL_NONE};
+    int count = state->data.n_dense - 1;
+
+    if (plan->target) {
+        builder.features =
+            palloc(((size_t)state->data.n_dense + state->data.n_indicators) * sizeof(Feature));
+        set.encoding = encode_columns(&builder);
+        count = builder.count;
+    }
+
+    int *columns = palloc(count * sizeof(int));
+
+    set.layout.n_features = set.names.count = count;
+    set.layout.column = columns;
+    set.names.names = palloc(count * sizeof(char *));
+    for (int j = 0; j < count; j++) {
+        columns[j] = plan->target ? builder.features[j].data_column : j + 1;
+        set.names.names[j] =
+            plan->target ? builder.features[j].name : array_feature_name(&plan->options->names, j);
+    }
+    return set;
+}
+
+static bool keep_by_name(const FeatureSet *features, const char *name, bool *keep)
+{
+    const Encoding *encoding = features->encoding;
+    bool found = false;
+
+    for (int j = 0; j < features->names.count; j++) {
+        if (strcmp(features->names.names[j], name) == 0 ||
+            (encoding && strcmp(encoding->columns[encoding->inputs[j].column].name, name) == 0))
+            keep[j] = found = true;
+    }
+    return found;
+}
+
+/* A level that one group lacks is no error: its column shows that the name is right. */
+static bool names_absent_level(const Encoding *encoding, const char *name)
+{
+    for (int c = 0; encoding && c < encoding->n_columns; c++) {
+        size_t length = strlen(encoding->columns[c].name);
+
+        if (strncmp(name, encoding->columns[c].name, length) == 0 &&
+            ((encoding->columns[c].kind == COLUMN_CATEGORY && name[length] == '=') ||
+             strcmp(name + length, " is null") == 0))
+            return true;
+    }
+    return false;
+}
+
+bool *resolve_keep(const FeatureSet *features, const FitOptions *options)
+{
+    const FeatureList *list = &options->keep;
+    int count = features->names.count;
+
+    if (list->n_indices + list->by_name.count == 0)
+        return NULL;
+
+    bool *keep = palloc0(count);
+
+    for (int i = 0; i < list->n_indices; i++) {
+        if (list->indices[i] > count)
+            ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                    errmsg("option \"keep\" has index %d, but there are %d features",
+                           list->indices[i], count));
+        keep[list->indices[i] - 1] = true;
+    }
+    for (int i = 0; i < list->by_name.count; i++) {
+        const char *name = list->by_name.names[i];
+
+        CHECK_FOR_INTERRUPTS();
+        if (!keep_by_name(features, name, keep))
+            ereport(names_absent_level(features->encoding, name) ? NOTICE : ERROR,
+                    errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                    errmsg("option \"keep\" names \"%s\", which is not a feature", name),
+                    errhint_nearest(&features->names, name));
+    }
+    return keep;
+}

@@ -1,0 +1,111 @@
+#include "memory.h"
+
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#define REPORT_INTERVAL_MS 1000
+
+int max_memory_kb;
+
+static dlist_head live_memories = DLIST_STATIC_INIT(live_memories);
+
+static void require_memory(void *context, size_t bytes)
+{
+    double needed = (double)bytes;
+    dlist_iter iterator;
+
+    dlist_foreach (iterator, &live_memories) {
+        FitMemory *memory = dlist_container(FitMemory, link, iterator.cur);
+
+        needed += (double)MemoryContextMemAllocated(memory->context, false);
+    }
+    if (needed > 1024.0 * max_memory_kb)
+        ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+                errmsg("fit needs more memory than sbl.max_memory allows"),
+                errdetail("The fits in this query need at least %.0f MB, and the limit is %d MB.",
+                          needed / (1 << 20) + 0.5, max_memory_kb / 1024),
+                errhint("Raise sbl.max_memory, or fit fewer rows, features or groups at a time."));
+}
+
+static void *reallocate_in(MemoryContext context, void *block, size_t bytes)
+{
+    return block ? repalloc_huge(block, bytes) : MemoryContextAllocHuge(context, bytes);
+}
+
+static void *reallocate_counted(void *context, void *block, size_t bytes)
+{
+    size_t held = block ? GetMemoryChunkSpace(block) : 0;
+
+    require_memory(context, bytes > held ? bytes - held : 0);
+    return reallocate_in(((FitMemory *)context)->context, block, bytes);
+}
+
+static void *reallocate_plain(void *context, void *block, size_t bytes)
+{
+    return reallocate_in(CurrentMemoryContext, block, bytes);
+}
+
+static void release(void *context, void *block)
+{
+    pfree(block);
+}
+
+static void check_interrupts(void *context)
+{
+    CHECK_FOR_INTERRUPTS();
+}
+
+static void report_progress(void *context, const char *stage, int64_t step, int n_active)
+{
+    FitMemory *memory = context;
+
+    if (!memory->verbose)
+        return;
+
+    TimestampTz now = GetCurrentTimestamp();
+
+    if (!TimestampDifferenceExceeds(memory->last_report, now, REPORT_INTERVAL_MS))
+        return;
+    memory->last_report = now;
+    ereport(NOTICE,
+            errmsg("%s: step %lld, %d features in the model", stage, (long long)step, n_active));
+}
+
+const sbl_env plain_env = {reallocate_plain, release, require_memory, check_interrupts, NULL, NULL};
+
+static void forget(void *memory)
+{
+    dlist_delete(&((FitMemory *)memory)->link);
+}
+
+FitMemory *fit_memory_create(MemoryContext parent)
+{
+    MemoryContext context = AllocSetContextCreate(parent, "sbl fit", ALLOCSET_DEFAULT_SIZES);
+    FitMemory *memory = MemoryContextAllocZero(context, sizeof(FitMemory));
+
+    memory->env = (sbl_env){reallocate_counted, release,         require_memory,
+                            check_interrupts,   report_progress, memory};
+    memory->context = context;
+    memory->on_delete = (MemoryContextCallback){.func = forget, .arg = memory};
+    dlist_push_head(&live_memories, &memory->link);
+    MemoryContextRegisterResetCallback(context, &memory->on_delete);
+    return memory;
+}
+
+/* One context for all groups: hash aggregation walks every child context for each new group. */
+FitMemory *fit_memory_of_aggregate(MemoryContext aggregate_context)
+{
+    dlist_iter iterator;
+
+    dlist_foreach (iterator, &live_memories) {
+        FitMemory *memory = dlist_container(FitMemory, link, iterator.cur);
+
+        if (memory->aggregate_context == aggregate_context)
+            return memory;
+    }
+
+    FitMemory *memory = fit_memory_create(aggregate_context);
+
+    memory->aggregate_context = aggregate_context;
+    return memory;
+}

@@ -1,0 +1,70 @@
+/* From a state to a model, with what the user has to be told on the way. */
+#include "model.h"
+
+static void warn_of_lost_rows(const FitState *state)
+{
+    int64 n_lost = state->rows_with_null_element;
+    int64 n_offered = n_lost + state->data.n_rows;
+
+    if (n_lost > n_offered / 10)
+        ereport(WARNING,
+                errmsg("skipped %lld of %lld rows because the feature array holds a NULL",
+                       (long long)n_lost, (long long)n_offered),
+                errhint("The row form keeps such rows."));
+}
+
+static void report_status(sbl_status status)
+{
+    if (status == SBL_OUT_OF_RANGE)
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("a feature, the target or the weights are too large or too small to fit"),
+                errhint("Rescale them to lie between 1e-100 and 1e100 in size."));
+}
+
+static void warn_of_doubts(const Model *model)
+{
+    const sbl_posterior *first = model->core.outputs;
+
+    if (!first->converged)
+        ereport(WARNING,
+                errmsg("fit did not converge in %lld iterations", (long long)first->iterations),
+                errhint("Raise option \"max_iterations\" or \"tolerance\"."));
+}
+
+Datum solve_to_result(FunctionCallInfo fcinfo, const FitState *state, const FitOptions *options,
+                      FitMemory *scratch)
+{
+    warn_of_lost_rows(state);
+    if (state->data.n_rows == 0)
+        PG_RETURN_NULL();
+    if (!(state->data.weight_square_sum > 1e-290 && isfinite(state->data.weight_square_sum)))
+        report_status(SBL_OUT_OF_RANGE);
+
+    TupleDesc descriptor = result_descriptor(fcinfo);
+    MemoryContext caller = MemoryContextSwitchTo(scratch->context);
+    FeatureSet features = choose_features(state);
+    sbl_settings settings = options->settings;
+    Model model = {
+        .n_rows = state->data.n_rows,
+        .rows_skipped = state->rows_skipped,
+        .options = options->json,
+        .names = features.names,
+        .encoding = features.encoding,
+    };
+
+    settings.keep = resolve_keep(&features, options);
+    scratch->verbose = options->verbose;
+    report_status(
+        sbl_fit_data(&scratch->env, &state->data, &features.layout, &settings, &model.core));
+    model_find_used(&model);
+    warn_of_doubts(&model);
+    if (options->verbose)
+        ereport(NOTICE,
+                errmsg("kept %d of %d features after %lld steps", model.core.outputs->n_relevant,
+                       features.names.count, (long long)model.core.outputs->iterations));
+
+    Datum result = model_to_datum(&model, descriptor, caller);
+
+    MemoryContextSwitchTo(caller);
+    return result;
+}
