@@ -22,12 +22,11 @@ BLAS_CFLAGS ?= $(shell pkg-config --cflags openblas 2>/dev/null)
 BLAS_LIBS ?= $(shell pkg-config --libs openblas 2>/dev/null || echo -lopenblas) -llapacke
 endif
 
-# Only the SQL entry points are exported, which PostgreSQL arranges by itself from version 16.
-PG_CPPFLAGS = -Isrc $(BLAS_CFLAGS) '-DPGDLLEXPORT=__attribute__((visibility("default")))'
+PG_CPPFLAGS = -Isrc $(BLAS_CFLAGS)
 # -fopenmp-simd only honours the pragmas that let a sum be vectorised; it starts no threads.
-PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -fvisibility=hidden -fopenmp-simd \
+PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -fno-semantic-interposition -fopenmp-simd \
 	-fno-math-errno -fno-trapping-math -MMD -MP
-SHLIB_LINK = $(BLAS_LIBS) -lm
+SHLIB_LINK = $(BLAS_LIBS) -lm -Wl,--version-script=src/pg/exports.map
 EXTRA_CLEAN = $(OBJS:.o=.d) build/unit
 
 override with_llvm = no
@@ -35,7 +34,7 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-src/core/%.o: override CFLAGS += -O3
+src/core/%.o: override CFLAGS += -O3 -fvisibility=hidden
 
 $(DATA_built): $(sort $(wildcard sql/install/*.sql))
 	cat $^ > $@
@@ -45,4 +44,5 @@ dist:
 
 .PHONY: dist
 
+$(OBJS): Makefile
 -include $(OBJS:.o=.d)
