@@ -11,16 +11,22 @@
 /* ‖x‖² + ‖z‖² - 2x·z has lost five digits when it is this small a part of ‖x‖². */
 #define CANCELLATION 1e-5
 
+void sbl_points_scale(const sbl_kernel_function *function, sbl_points *points)
+{
+    size_t count = points->count;
+
+    for (size_t j = 0; j < count; j++)
+        for (int i = 0; i < function->n_inputs; i++)
+            points->scaled[i * count + j] =
+                sbl_kernel_input(function, i, points->values[j * function->n_inputs + i]);
+}
+
 sbl_points sbl_points_create(const sbl_env *env, const sbl_kernel_function *function, int count,
                              double *values)
 {
-    int n_inputs = function->n_inputs;
-    sbl_points points = {count, values, SBL_NEW(env, double, (size_t)count *n_inputs)};
+    sbl_points points = {count, values, SBL_NEW(env, double, ((size_t)count * function->n_inputs))};
 
-    for (size_t j = 0; j < (size_t)count; j++)
-        for (int i = 0; i < n_inputs; i++)
-            points.scaled[(size_t)i * count + j] =
-                sbl_kernel_input(function, i, values[j * n_inputs + i]);
+    sbl_points_scale(function, &points);
     return points;
 }
 

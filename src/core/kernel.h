@@ -54,6 +54,9 @@ static inline double sbl_kernel_input(const sbl_kernel_function *function, int i
     return function->grid > 0 ? rint(input / function->grid) * function->grid : input;
 }
 
+/* Fills in `scaled` from `values`. */
+void sbl_points_scale(const sbl_kernel_function *function, sbl_points *points);
+
 /* Takes over `values`. */
 sbl_points sbl_points_create(const sbl_env *env, const sbl_kernel_function *function, int count,
                              double *values);

@@ -354,7 +354,8 @@ sbl_status sbl_kernel_fit(const sbl_env *env, const sbl_data *data, const sbl_la
         .doubt.target_mean = model->target_mean,
         .doubt.target_variance = model->target_sd * model->target_sd,
     };
-    sbl_sample_cover(env, &sample, &function, &model->kernel->doubt);
+    if (settings.family != SBL_CLASSES)
+        sbl_sample_cover(env, &sample, &function, &model->kernel->doubt);
     sbl_free(env, sample.place);
     sbl_table_free(env, &table);
     return SBL_OK;

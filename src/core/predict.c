@@ -40,3 +40,36 @@ double sbl_effect_variance(const sbl_model *model, int output, const int *positi
     }
     return fmax(square - mean * mean, 0);
 }
+
+static double kernel_mean(const sbl_model *model, int output, const double *x, double *features)
+{
+    sbl_kernel_features(model->kernel, x, features);
+    return sbl_posterior_mean(&model->outputs[output], features);
+}
+
+double sbl_kernel_effect_variance(const sbl_env *env, const sbl_model *model, int output,
+                                  const double *x, const int *inputs, int count, bool exclusive)
+{
+    double *moved = SBL_COPY(env, double, x, model->n_inputs);
+    double *features = SBL_NEW(env, double, model->kernel->centers.count);
+    double mean = kernel_mean(model, output, x, features);
+    double variance = 0;
+
+    for (int i = 0; exclusive && i < count; i++)
+        moved[inputs[i]] = 0;
+    for (int i = 0; i < count; i++) {
+        int input = inputs[i];
+        double share = exclusive ? model->input_mean[input] : 0.5;
+        double before = moved[input];
+
+        sbl_check_interrupts(env);
+        for (int side = exclusive ? 1 : -1; side <= 1; side += 2) {
+            moved[input] = exclusive ? 1 : before + side * model->input_sd[input];
+            variance += share * pow(kernel_mean(model, output, moved, features) - mean, 2);
+        }
+        moved[input] = before;
+    }
+    sbl_free(env, moved);
+    sbl_free(env, features);
+    return variance;
+}

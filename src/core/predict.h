@@ -29,4 +29,11 @@ sbl_interval sbl_regression_interval(const sbl_model *model, const double *x,
 double sbl_effect_variance(const sbl_model *model, int output, const int *positions, int count,
                            bool exclusive);
 
+/*
+ * The same for some inputs of a kernel model, where the effect depends on the rest of x: the mean
+ * square of how far the prediction moves over the levels, or one SD to each side of a number.
+ */
+double sbl_kernel_effect_variance(const sbl_env *env, const sbl_model *model, int output,
+                                  const double *x, const int *inputs, int count, bool exclusive);
+
 #endif

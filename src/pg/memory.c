@@ -24,7 +24,8 @@ static void require_memory(void *context, size_t bytes)
                 errmsg("fit needs more memory than sbl.max_memory allows"),
                 errdetail("The fits in this query need at least %.0f MB, and the limit is %d MB.",
                           needed / (1 << 20) + 0.5, max_memory_kb / 1024),
-                errhint("Raise sbl.max_memory, or fit fewer rows, features or groups at a time."));
+                errhint("Raise sbl.max_memory, or fit fewer rows, features or groups at a time. "
+                        "With a kernel, lower option \"max_centers\"."));
 }
 
 static void *reallocate_in(MemoryContext context, void *block, size_t bytes)

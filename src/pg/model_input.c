@@ -1,6 +1,8 @@
 /* Reads sbl_model or sbl_classifier. Anyone can build one by hand, so nothing is trusted. */
 #include "model.h"
 
+#include "kernel_model.h"
+
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/typcache.h"
@@ -245,7 +247,10 @@ Model *model_from_datum(Datum datum)
     core->target_mean = json_get_number(details, "target_mean");
     core->target_sd = json_get_nonnegative(details, "target_sd");
     core->n_effective = json_get_nonnegative(details, "n_effective");
-    read_outputs(fields, model, core->n_inputs);
+    read_kernel(fields, details, core);
+    read_outputs(fields, model, core->kernel ? core->kernel->centers.count : core->n_inputs);
+    require(!core->kernel || core->outputs->n_relevant == core->outputs->n_features,
+            FIELD_RELEVANT);
     model_find_used(model);
     core->input_mean = read_used(model, "input_mean");
     core->input_sd = read_used(model, "input_sd");

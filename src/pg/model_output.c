@@ -1,6 +1,8 @@
 /* Writes a model as sbl_model or sbl_classifier. Indices in `details` start at 1, as in SQL. */
 #include "model.h"
 
+#include "kernel_model.h"
+
 #include "funcapi.h"
 #include "utils/builtins.h"
 
@@ -174,6 +176,7 @@ static Datum details_of(const Model *model)
     write_used(&writer, "input_sd", model, core->input_sd);
     write_outputs(&writer, model);
     write_diagnosis(&writer, &core->diagnosis, core->outputs->n_features);
+    write_kernel(&writer, core->kernel);
     if (model->encoding)
         write_encoding(&writer, model->encoding, core->n_inputs);
     return JsonbPGetDatum(JsonbValueToJsonb(json_end_object(&writer)));
@@ -206,7 +209,7 @@ Datum model_to_datum(const Model *model, TupleDesc descriptor, MemoryContext res
         [FIELD_FEATURE_NAMES] = text_array(&model->names),
         [FIELD_COVARIANCE] =
             stacked(core, offsetof(sbl_posterior, covariance), 2, first->n_relevant),
-        [FIELD_CENTERS] = PointerGetDatum(construct_empty_array(FLOAT8OID)),
+        [FIELD_CENTERS] = kernel_centers_array(core->kernel),
         [FIELD_DETAILS] = details_of(model),
         [FIELD_CLASSES] = classifier ? text_array(&model->classes) : 0,
     };

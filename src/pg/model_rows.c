@@ -299,11 +299,14 @@ double imputed_variance(const Model *model, int output)
 {
     double variance = 0;
 
-    for (int i = 0; i < model->n_imputed && !model->core.kernel; i++) {
+    for (int i = 0; i < model->n_imputed; i++) {
         const InputGroup *group = model->imputed[i];
 
-        variance +=
-            sbl_effect_variance(&model->core, output, group->slots, group->count, group->exclusive);
+        variance += model->core.kernel
+                        ? sbl_kernel_effect_variance(&plain_env, &model->core, output, model->x,
+                                                     group->slots, group->count, group->exclusive)
+                        : sbl_effect_variance(&model->core, output, group->slots, group->count,
+                                              group->exclusive);
     }
     return variance;
 }

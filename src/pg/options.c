@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include "json.h"
+#include "kernel_model.h"
 
 #include "utils/builtins.h"
 #include "utils/datum.h"
@@ -27,7 +28,9 @@ typedef enum OptionScope {
     ROW_FORM,
     POISSON_ROW_FORM,
     REGRESSION,
+    LINEAR_REGRESSION,
     WITH_KERNEL,
+    WITH_LENGTH_SCALE,
     WITH_POLYNOMIAL,
     WITHOUT_KERNEL,
 } OptionScope;
@@ -37,7 +40,9 @@ static const char *const scope_names[] = {
     [ROW_FORM] = "the row form",
     [POISSON_ROW_FORM] = "the row form of sbl_fit_poisson",
     [REGRESSION] = "regression",
+    [LINEAR_REGRESSION] = "regression without a kernel",
     [WITH_KERNEL] = "fits with a kernel",
+    [WITH_LENGTH_SCALE] = "the rbf, laplacian and polynomial kernels",
     [WITH_POLYNOMIAL] = "the polynomial kernel",
     [WITHOUT_KERNEL] = "fits without a kernel",
 };
@@ -55,7 +60,6 @@ typedef struct Option {
 
 static const char *const selections[] = {"calibrated", "evidence", NULL};
 static const char *const weight_kinds[] = {"relative", "counts", NULL};
-static const char *const kernels[] = {"none", "rbf", "laplacian", "polynomial", "linear", NULL};
 
 #define FIELD(member) offsetof(FitOptions, member)
 #define SETTING(member) offsetof(FitOptions, settings.member)
@@ -65,7 +69,7 @@ static const Option option_table[] = {
     {"selection", OPTION_CHOICE, ANY_FIT, SETTING(selection), .choices = selections},
     {"intercept", OPTION_BOOL, ANY_FIT, SETTING(intercept), .fallback = true},
     {"noise_variance", OPTION_NUMBER, REGRESSION, SETTING(noise_variance), 1e-250, 1e250},
-    {"hyperprior", OPTION_HYPERPRIOR, REGRESSION, SETTING(hyperprior), 0, 1e250},
+    {"hyperprior", OPTION_HYPERPRIOR, LINEAR_REGRESSION, SETTING(hyperprior), 0, 1e250},
     {"names", OPTION_NAMES, ARRAY_FORM, FIELD(names)},
     {"keep", OPTION_FEATURES, WITHOUT_KERNEL, FIELD(keep)},
     {"weight_kind", OPTION_TWO_WAY_CHOICE, ANY_FIT, SETTING(weights_are_counts), .choices = weight_kinds},
@@ -78,10 +82,10 @@ static const Option option_table[] = {
     {"weight", OPTION_NAME, ROW_FORM, FIELD(weight)},
     {"max_levels", OPTION_INTEGER, ROW_FORM, FIELD(max_levels), 1, 100000, 1000},
     {"offset", OPTION_NAME, POISSON_ROW_FORM, FIELD(offset)},
-    {"kernel", OPTION_CHOICE, ANY_FIT, SETTING(kernel), .choices = kernels},
-    {"length_scale", OPTION_NUMBER_OR_AUTO, WITH_KERNEL, SETTING(length_scale), 1e-100, 1e100},
+    {"kernel", OPTION_CHOICE, ANY_FIT, SETTING(kernel), .choices = kernel_names},
+    {"length_scale", OPTION_NUMBER_OR_AUTO, WITH_LENGTH_SCALE, SETTING(length_scale), 1e-100, 1e100},
     {"standardize", OPTION_BOOL, WITH_KERNEL, SETTING(standardize), .fallback = true},
-    {"degree", OPTION_INTEGER, WITH_POLYNOMIAL, SETTING(degree), 1, 10},
+    {"degree", OPTION_INTEGER, WITH_POLYNOMIAL, SETTING(degree), 1, MAX_KERNEL_DEGREE},
     {"max_centers", OPTION_INTEGER, WITH_KERNEL, SETTING(max_centers), 1, 20000},
 };
 /* clang-format on */
@@ -273,6 +277,10 @@ static bool is_in_scope(OptionScope scope, const sbl_settings *settings, bool ro
         return row_form && settings->family == SBL_POISSON;
     case REGRESSION:
         return settings->family == SBL_GAUSSIAN;
+    case LINEAR_REGRESSION:
+        return settings->family == SBL_GAUSSIAN && settings->kernel == SBL_NO_KERNEL;
+    case WITH_LENGTH_SCALE:
+        return settings->kernel != SBL_NO_KERNEL && settings->kernel != SBL_LINEAR;
     case WITH_KERNEL:
         return settings->kernel != SBL_NO_KERNEL;
     case WITH_POLYNOMIAL:

@@ -1,0 +1,18 @@
+/* A model's kernel, as the field `centers` and the object `kernel` in `details`. */
+#ifndef SBL_PG_KERNEL_MODEL_H
+#define SBL_PG_KERNEL_MODEL_H
+
+#include "model.h"
+
+#define MAX_KERNEL_DEGREE 10
+
+/* In the order of sbl_kernel_kind. */
+extern const char *const kernel_names[];
+
+/* Each of these also serves a model without a kernel. */
+Datum kernel_centers_array(const sbl_kernel *kernel);
+void write_kernel(JsonWriter *writer, const sbl_kernel *kernel);
+/* Sets core->kernel. The number of inputs and the target's mean and SD must be known. */
+void read_kernel(const Datum *fields, JsonbContainer *details, sbl_model *core);
+
+#endif
