@@ -2,8 +2,6 @@
 
 #include <float.h>
 
-const char *const kernel_names[] = {"none", "rbf", "laplacian", "polynomial", "linear", NULL};
-
 Datum kernel_centers_array(const sbl_kernel *kernel)
 {
     if (!kernel)

@@ -4,11 +4,6 @@
 
 #include "model.h"
 
-#define MAX_KERNEL_DEGREE 10
-
-/* In the order of sbl_kernel_kind. */
-extern const char *const kernel_names[];
-
 /* Each of these also serves a model without a kernel. */
 Datum kernel_centers_array(const sbl_kernel *kernel);
 void write_kernel(JsonWriter *writer, const sbl_kernel *kernel);

@@ -1,7 +1,6 @@
 #include "options.h"
 
 #include "json.h"
-#include "kernel_model.h"
 
 #include "utils/builtins.h"
 #include "utils/datum.h"
@@ -60,6 +59,7 @@ typedef struct Option {
 
 static const char *const selections[] = {"calibrated", "evidence", NULL};
 static const char *const weight_kinds[] = {"relative", "counts", NULL};
+const char *const kernel_names[] = {"none", "rbf", "laplacian", "polynomial", "linear", NULL};
 
 #define FIELD(member) offsetof(FitOptions, member)
 #define SETTING(member) offsetof(FitOptions, settings.member)

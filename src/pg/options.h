@@ -8,6 +8,11 @@
 
 #include "core/sbl.h"
 
+#define MAX_KERNEL_DEGREE 10
+
+/* In the order of sbl_kernel_kind. */
+extern const char *const kernel_names[];
+
 /* Features given by name or by index. */
 typedef struct FeatureList {
     NameList by_name;
