@@ -20,9 +20,10 @@ typedef struct sbl_column {
 typedef struct sbl_design {
     int n_features;
     bool intercept;
-    double weight;   /* the sum of the row weights */
-    double n;        /* the paper's N: that sum, less 1 for an intercept */
-    double rounding; /* the error to expect in an inner product */
+    double weight;       /* the sum of the row weights */
+    double n;            /* the paper's N: that sum, less 1 for an intercept */
+    double rounding;     /* the error to expect in an inner product */
+    double prior_square; /* what a prior on the noise adds to tᵀt */
     sbl_column *columns;
     sbl_column target;
     double *target_products; /* Φᵀt */
@@ -36,7 +37,7 @@ typedef struct sbl_design {
 /* tᵀt. A constant target is all zeros, and its unit is 1. */
 static inline double sbl_target_square(const sbl_design *design)
 {
-    return design->target.norm > 0 ? 1 : 0;
+    return design->target.norm > 0 ? 1 + design->prior_square : 0;
 }
 
 static inline double sbl_target_unit(const sbl_design *design)

@@ -144,22 +144,25 @@ static void find_redundant(const sbl_env *env, const examination *exam)
     sbl_solution_free(env, &flat);
 }
 
+double sbl_active_gain(const sbl_noise *noise, const sbl_solution *solution, int k, double inverse)
+{
+    double residual = sbl_guarded_residual(solution);
+    double mean = solution->mean[k];
+    sbl_noise unkept = {noise->known, noise->n + 1, noise->floor};
+
+    if (solution->precision[k] > 0)
+        return sbl_current_gain(noise, residual, mean, inverse, solution->precision[k]);
+    return possible_gain(&unkept, residual + mean * mean / inverse, 1 / inverse, mean / inverse);
+}
+
 static void score_relevant(const examination *exam)
 {
     const sbl_solution *solution = exam->solution;
 
     for (int k = 0; k < solution->n_active; k++) {
-        double inverse = exam->inverse[k + (size_t)k * solution->n_active];
-        double mean = solution->mean[k];
-        sbl_noise unkept = {exam->noise.known, exam->noise.n + 1, exam->noise.floor};
-
         exam->pruned[solution->active[k]] = false;
-        exam->diagnosis->gain[solution->active[k]] =
-            solution->precision[k] > 0
-                ? sbl_current_gain(&exam->noise, exam->residual, mean, inverse,
-                                   solution->precision[k])
-                : possible_gain(&unkept, exam->residual + mean * mean / inverse, 1 / inverse,
-                                mean / inverse);
+        exam->diagnosis->gain[solution->active[k]] = sbl_active_gain(
+            &exam->noise, solution, k, exam->inverse[k + (size_t)k * solution->n_active]);
     }
 }
 

@@ -27,7 +27,10 @@ typedef struct sbl_diagnosis {
     bool diffuse; /* as in diffuse.h */
 } sbl_diagnosis;
 
-/* The solution must have been evaluated. A kept feature's gain is that at its best γ. */
+/* The gain of active feature k, from its entry of H⁻¹. A kept feature's is that at its best γ. */
+double sbl_active_gain(const sbl_noise *noise, const sbl_solution *solution, int k, double inverse);
+
+/* The solution must have been evaluated. */
 void sbl_diagnose(const sbl_env *env, const sbl_design *design, const sbl_solution *solution,
                   bool noise_is_known, sbl_diagnosis *diagnosis);
 

@@ -23,7 +23,10 @@ typedef struct sbl_env {
 
 typedef enum sbl_status {
     SBL_OK,
-    SBL_OUT_OF_RANGE, /* a column's squares overflow or underflow a double */
+    SBL_OUT_OF_RANGE,            /* a column's squares overflow or underflow a double */
+    SBL_HYPERPRIOR_OUT_OF_RANGE, /* in the units of the data, it does the same */
+    SBL_TOO_MANY_FOR_HYPERPRIOR, /* more than SBL_MAX_JOINT_FEATURES, with b > 0 */
+    SBL_NO_MAXIMUM,              /* c > 0 and d = 0, and an exact fit exists */
 } sbl_status;
 
 void *sbl_resize(const sbl_env *env, void *block, size_t count, size_t size);

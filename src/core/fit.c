@@ -1,5 +1,6 @@
 #include "fit.h"
 
+#include "hyperprior.h"
 #include "kernel_fit.h"
 #include "laplace.h"
 #include "selection.h"
@@ -32,13 +33,15 @@ static sbl_status fit_linear(const sbl_env *env, const sbl_data *data, const sbl
 
     if (status != SBL_OK)
         return status;
+    sbl_model_describe(env, &design, model);
+    model->n_outputs = 1;
+    model->outputs = SBL_NEW(env, sbl_posterior, 1);
+    if (sbl_hyperprior_applies(&design, settings))
+        return sbl_hyperprior_fit(env, &design, settings, model->outputs, &model->diagnosis);
 
     sbl_search search = sbl_search_for(env, &design, settings);
     sbl_solution solution = sbl_select(env, &design, settings, &search);
 
-    sbl_model_describe(env, &design, model);
-    model->n_outputs = 1;
-    model->outputs = SBL_NEW(env, sbl_posterior, 1);
     sbl_posterior_from_solution(env, &design, settings, &solution, model->outputs);
     sbl_diagnose(env, &design, &solution, settings->noise_variance > 0, &model->diagnosis);
     return SBL_OK;

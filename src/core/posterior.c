@@ -12,21 +12,43 @@ void sbl_posterior_from_solution(const sbl_env *env, const sbl_design *design,
                                  const sbl_settings *settings, const sbl_solution *solution,
                                  sbl_posterior *posterior)
 {
+    size_t size = solution->n_active;
+    double *inverse = sbl_solution_inverse(env, solution);
+    double *sorted = SBL_NEW(env, double, (size * size));
+    int *place = SBL_ZEROS(env, int, size);
+
+    for (size_t a = 0; a < size; a++) {
+        for (size_t b = 0; b < size; b++)
+            place[a] += solution->active[b] < solution->active[a];
+    }
+    for (size_t a = 0; a < size; a++) {
+        for (size_t b = 0; b < size; b++)
+            sorted[place[a] * size + place[b]] = inverse[a * size + b];
+    }
+    sbl_free(env, inverse);
+    sbl_free(env, place);
+    sbl_posterior_from_inverse(env, design, settings, solution, sorted, posterior);
+}
+
+void sbl_posterior_from_inverse(const sbl_env *env, const sbl_design *design,
+                                const sbl_settings *settings, const sbl_solution *solution,
+                                double *inverse, sbl_posterior *posterior)
+{
     int m = design->n_features;
     size_t size = solution->n_active;
     bool known = settings->noise_variance > 0;
     bool undefined = !known && noise_is_undefined(design, solution);
     double unit = sbl_target_unit(design);
     double variance = undefined ? 0 : solution->noise_variance * unit * unit;
-    double *inverse = sbl_solution_inverse(env, solution);
     int *position = SBL_ZEROS(env, int, m); /* in the solution, from 1 */
+    double *scale = SBL_NEW(env, double, size);
 
     *posterior = (sbl_posterior){
         .n_features = m,
         .relevant = SBL_NEW(env, int, size),
         .weights = SBL_ZEROS(env, double, m),
         .gamma = SBL_ZEROS(env, double, m),
-        .covariance = SBL_NEW(env, double, (size * size)),
+        .covariance = inverse,
         .pivot = SBL_NEW(env, double, size),
         .intercept = design->intercept ? design->target.mean : 0,
         .pivot_variance = design->intercept ? variance / design->weight : 0,
@@ -51,20 +73,14 @@ void sbl_posterior_from_solution(const sbl_env *env, const sbl_design *design,
                                   : INFINITY;
         posterior->pivot[posterior->n_relevant] = design->intercept ? column->mean : 0;
         posterior->intercept -= posterior->weights[j] * posterior->pivot[posterior->n_relevant];
+        scale[posterior->n_relevant] = sqrt(variance) / column->norm;
         posterior->relevant[posterior->n_relevant++] = j;
     }
-    for (int a = 0; a < posterior->n_relevant; a++) {
-        int i = posterior->relevant[a];
-
-        for (int b = 0; b <= a; b++) {
-            int j = posterior->relevant[b];
-
-            posterior->covariance[a * size + b] = posterior->covariance[b * size + a] =
-                inverse[(position[i] - 1) * size + position[j] - 1] * variance /
-                design->columns[i].norm / design->columns[j].norm;
-        }
+    for (size_t a = 0; a < size; a++) {
+        for (size_t b = 0; b < size; b++)
+            inverse[a * size + b] *= scale[a] * scale[b];
     }
-    sbl_free(env, inverse);
+    sbl_free(env, scale);
     sbl_free(env, position);
 }
 

@@ -32,6 +32,11 @@ void sbl_posterior_from_solution(const sbl_env *env, const sbl_design *design,
                                  const sbl_settings *settings, const sbl_solution *solution,
                                  sbl_posterior *posterior);
 
+/* For a solution with no factor. Takes over H⁻¹, whose features are in ascending order. */
+void sbl_posterior_from_inverse(const sbl_env *env, const sbl_design *design,
+                                const sbl_settings *settings, const sbl_solution *solution,
+                                double *inverse, sbl_posterior *posterior);
+
 /* In the next two, x holds the relevant features alone. */
 static inline double sbl_posterior_mean(const sbl_posterior *posterior, const double *x)
 {

@@ -11,8 +11,10 @@
 #include "data.h"
 #include "fit.h"
 #include "laplace.h"
+#include "hyperprior.h"
 #include "linalg.h"
 #include "predict.h"
 #include "student.h"
+#include "variational.h"
 
 #endif

@@ -95,13 +95,22 @@ static double column_error(const sbl_design *design, const sbl_column *column)
     return design->rounding + design->weight * last_bit * last_bit;
 }
 
+double sbl_residual_floor(const sbl_design *design, const int *features, const double *weights,
+                          int count)
+{
+    double error = column_error(design, &design->target);
+
+    for (int k = 0; k < count; k++)
+        error += weights[k] * weights[k] * column_error(design, &design->columns[features[k]]);
+    return FLOOR_MARGIN * error;
+}
+
 void sbl_solution_evaluate(const sbl_env *env, const sbl_design *design, double noise_variance,
                            double dependence, sbl_solution *solution)
 {
     factor(env, design, dependence, solution);
 
     int size = solution->n_active;
-    double error = column_error(design, &design->target);
     double log_determinant = 0; /* of C */
 
     for (int k = 0; k < size; k++)
@@ -118,12 +127,10 @@ void sbl_solution_evaluate(const sbl_env *env, const sbl_design *design, double 
         double pivot = solution->factor[k + (size_t)k * size];
 
         solution->residual -= solution->projected[k] * solution->projected[k];
-        error += solution->mean[k] * solution->mean[k] *
-                 column_error(design, &design->columns[solution->active[k]]);
         if (solution->precision[k] > 0)
             log_determinant += log(pivot * pivot / solution->precision[k]);
     }
-    solution->residual_floor = FLOOR_MARGIN * error;
+    solution->residual_floor = sbl_residual_floor(design, solution->active, solution->mean, size);
     solution->n = design->n - solution->n_kept;
 
     double n = fmax(solution->n, DBL_EPSILON);

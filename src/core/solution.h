@@ -45,6 +45,10 @@ void sbl_solution_replace(const sbl_env *env, sbl_solution *solution, sbl_soluti
 void sbl_solution_evaluate(const sbl_env *env, const sbl_design *design, double noise_variance,
                            double dependence, sbl_solution *solution);
 
+/* The residual sum of squares below which a fit with these weights is exact. */
+double sbl_residual_floor(const sbl_design *design, const int *features, const double *weights,
+                          int count);
+
 /* ‖t - Φμ‖², of an evaluated solution. */
 double sbl_squared_error(const sbl_solution *solution);
 
