@@ -23,11 +23,16 @@ as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
-# Runs make in the checkout. A PostgreSQL from conda-forge names a compiler that it does not ship.
+# Runs make in the checkout.
 pg_make() {
-    local compiler=${CC:-$("$PG_CONFIG" --cc)}
-    have "${compiler%% *}" || compiler=cc
-    make -C "$ROOT" --no-print-directory PG_CONFIG="$PG_CONFIG" CC="$compiler" "$@"
+    local compiler=${CC:-$("$PG_CONFIG" --cc)} flags overrides=()
+    # conda-forge's PostgreSQL names a compiler that it does not ship, and a warning new in GCC 14.
+    if ! have "${compiler%% *}"; then
+        compiler=cc
+        flags=$("$PG_CONFIG" --cflags)
+        overrides=(CFLAGS="${flags/-Wmissing-variable-declarations/} ${COPT:-}")
+    fi
+    make -C "$ROOT" --no-print-directory PG_CONFIG="$PG_CONFIG" CC="$compiler" "${overrides[@]}" "$@"
 }
 
 # Builds the extension and installs it under a directory ($1) that stands for the root.
