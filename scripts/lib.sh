@@ -26,11 +26,15 @@ as_root() {
 # Runs make in the checkout.
 pg_make() {
     local compiler=${CC:-$("$PG_CONFIG" --cc)} flags overrides=()
-    # conda-forge's PostgreSQL names a compiler that it does not ship, and a warning new in GCC 14.
+    # conda-forge's PostgreSQL expects a compiler that it does not ship, with a warning that is new
+    # in GCC 14 and a header that glibc has since merged into locale.h.
     if ! have "${compiler%% *}"; then
         compiler=cc
         flags=$("$PG_CONFIG" --cflags)
-        overrides=(CFLAGS="${flags/-Wmissing-variable-declarations/} ${COPT:-}")
+        mkdir -p "$ROOT/build/include"
+        [[ -f $ROOT/build/include/xlocale.h ]] || touch "$ROOT/build/include/xlocale.h"
+        flags="${flags/-Wmissing-variable-declarations/} -idirafter build/include"
+        overrides=(CFLAGS="$flags ${COPT:-}")
     fi
     make -C "$ROOT" --no-print-directory PG_CONFIG="$PG_CONFIG" CC="$compiler" "${overrides[@]}" "$@"
 }
