@@ -2,7 +2,7 @@
 #ifndef SBL_LAPLACE_H
 #define SBL_LAPLACE_H
 
-#include "fit.h"
+#include "predict.h"
 
 #define SBL_MAX_CLASSES 256
 #define SBL_MAX_COUNT 1e15
@@ -26,7 +26,7 @@ int sbl_joint_size(const sbl_model *model);
 void sbl_joint_marginals(const sbl_env *env, sbl_model *model);
 
 /*
- * In the next two, x holds the relevant features alone. The likeliest class, or the first of
+ * In all that follow, x holds the relevant features alone. The likeliest class, or the first of
  * several, is that of the largest predictor.
  */
 int sbl_likeliest_class(const sbl_model *model, const double *x);
@@ -39,15 +39,8 @@ void sbl_class_probabilities(const sbl_model *model, const double *x, double ext
                              double *scratch, double *probabilities);
 size_t sbl_probability_scratch(const sbl_model *model);
 
-typedef struct sbl_count_interval {
-    double mean;
-    double sd;
-    double lower;
-    double upper;
-} sbl_count_interval;
-
-/* Whole-number bounds that hold at least `level` of a count, given its log rate's posterior. */
-sbl_count_interval sbl_predict_count(double log_rate, double log_rate_variance, double dispersion,
-                                     double level);
+/* Whole-number bounds that hold at least `level` of a new count. `extra_variance` is in its log. */
+sbl_interval sbl_count_interval(const sbl_model *model, const double *x, double offset,
+                                double extra_variance, double level);
 
 #endif

@@ -214,12 +214,13 @@ static double count_quantile(negative_binomial law, double level, int side)
  * The rate gets the gamma distribution with this mode and curvature in its log, which is the exact
  * posterior when there are no features. Overdispersion widens it.
  */
-sbl_count_interval sbl_predict_count(double log_rate, double log_rate_variance, double dispersion,
-                                     double level)
+sbl_interval sbl_count_interval(const sbl_model *model, const double *x, double offset,
+                                double extra_variance, double level)
 {
-    double mean = exp(log_rate);
-    double excess = dispersion - 1 + mean * log_rate_variance; /* variance/mean - 1 */
-    sbl_count_interval interval = {mean, sqrt(mean) * sqrt(1 + excess), 0, 0};
+    double mean = exp(sbl_posterior_mean(model->outputs, x) + offset);
+    double log_variance = sbl_posterior_variance(model->outputs, x) + extra_variance;
+    double excess = model->dispersion - 1 + mean * log_variance; /* variance/mean - 1 */
+    sbl_interval interval = {mean, sqrt(mean) * sqrt(1 + excess), 0, 0};
 
     if (!isfinite(interval.sd)) {
         interval.sd = interval.upper = INFINITY;

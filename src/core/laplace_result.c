@@ -28,6 +28,9 @@ void sbl_joint_marginals(const sbl_env *env, sbl_model *model)
 {
     size_t order = sbl_joint_size(model);
     size_t size = model->outputs->n_relevant;
+
+    env->require_memory(env->context, sizeof(double) * model->n_outputs * size * size);
+
     size_t *position = SBL_NEW(env, size_t, size);
     const double *block = model->joint_covariance;
 

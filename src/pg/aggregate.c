@@ -85,6 +85,8 @@ static inline Datum array_step(FunctionCallInfo fcinfo, sbl_family family)
         state = start_group(fcinfo, family, NULL, NULL);
     else
         check_same_options(fcinfo, state);
+    if (family == SBL_CLASSES && !state->labels)
+        state->labels = labels_create(state->memory, get_fn_expr_argtype(fcinfo->flinfo, 2), NULL);
     if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || (weighted && PG_ARGISNULL(3)))
         state->rows_skipped++;
     else
@@ -127,6 +129,9 @@ static Datum row_step(FunctionCallInfo fcinfo, sbl_family family)
                 errmsg("target or type of row changes within a group"),
                 errdetail("The first row had the target \"%s\", and a later one has \"%s\".",
                           state->plan->target, text_to_cstring(target)));
+    if (family == SBL_CLASSES && !state->labels)
+        state->labels = labels_create(state->memory, state->plan->target_attribute->declared_type,
+                                      state->plan->target);
     state_add_row(state, row);
     return state_to_datum(state);
 }
@@ -141,6 +146,30 @@ PG_FUNCTION_INFO_V1(sbl_row_step);
 Datum sbl_row_step(PG_FUNCTION_ARGS)
 {
     return row_step(fcinfo, SBL_GAUSSIAN);
+}
+
+PG_FUNCTION_INFO_V1(sbl_classifier_array_step);
+Datum sbl_classifier_array_step(PG_FUNCTION_ARGS)
+{
+    return array_step(fcinfo, SBL_CLASSES);
+}
+
+PG_FUNCTION_INFO_V1(sbl_classifier_row_step);
+Datum sbl_classifier_row_step(PG_FUNCTION_ARGS)
+{
+    return row_step(fcinfo, SBL_CLASSES);
+}
+
+PG_FUNCTION_INFO_V1(sbl_poisson_array_step);
+Datum sbl_poisson_array_step(PG_FUNCTION_ARGS)
+{
+    return array_step(fcinfo, SBL_POISSON);
+}
+
+PG_FUNCTION_INFO_V1(sbl_poisson_row_step);
+Datum sbl_poisson_row_step(PG_FUNCTION_ARGS)
+{
+    return row_step(fcinfo, SBL_POISSON);
 }
 
 PG_FUNCTION_INFO_V1(sbl_combine);

@@ -131,6 +131,21 @@ static void check_pruned(const sbl_posterior *output)
     }
 }
 
+static void read_covariance(const Datum *fields, sbl_model *core)
+{
+    int64 order = core->n_outputs > 1 ? sbl_joint_size(core) : core->outputs->n_relevant;
+    double *covariance = read_float_field(fields, FIELD_COVARIANCE, order * order);
+
+    for (int64 k = 0; k < order; k++)
+        require(covariance[k * (order + 1)] >= 0, FIELD_COVARIANCE);
+    if (core->n_outputs == 1) {
+        core->outputs->covariance = covariance;
+        return;
+    }
+    core->joint_covariance = covariance;
+    sbl_joint_marginals(&plain_env, core);
+}
+
 static void read_outputs(const Datum *fields, Model *model, int n_features)
 {
     sbl_model *core = &model->core;
@@ -153,8 +168,6 @@ static void read_outputs(const Datum *fields, Model *model, int n_features)
     require(shared.noise_variance >= 0 && isfinite(shared.noise_variance), FIELD_NOISE_VARIANCE);
     read_relevant(fields, &shared);
 
-    int64 square = (int64)shared.n_relevant * shared.n_relevant;
-    double *covariance = read_float_field(fields, FIELD_COVARIANCE, core->n_outputs * square);
     double *intercepts =
         classifier ? read_float_field(fields, FIELD_INTERCEPT, core->n_outputs) : NULL;
 
@@ -165,13 +178,11 @@ static void read_outputs(const Datum *fields, Model *model, int n_features)
         *output = shared;
         output->weights = weights + (size_t)o * n_features;
         output->gamma = gamma + (size_t)o * n_features;
-        output->covariance = covariance + o * square;
         output->intercept = classifier ? intercepts[o] : DatumGetFloat8(fields[FIELD_INTERCEPT]);
         require(isfinite(output->intercept), FIELD_INTERCEPT);
         check_pruned(output);
-        for (int k = 0; k < shared.n_relevant; k++)
-            require(output->covariance[k * ((size_t)shared.n_relevant + 1)] >= 0, FIELD_COVARIANCE);
     }
+    read_covariance(fields, core);
 }
 
 /* Spreads numbers stored for the used inputs over all inputs. */
@@ -244,6 +255,12 @@ Model *model_from_datum(Datum datum)
     core->n_inputs = model->names.count;
     core->n_classes = model->classes.count;
     core->n_outputs = core->n_classes > 2 ? core->n_classes : 1;
+    if (classifier) {
+        require(core->n_classes >= 1 && core->n_classes <= SBL_MAX_CLASSES, FIELD_CLASSES);
+        core->skew = json_get_nonnegative(details, "skew");
+    }
+    core->dispersion =
+        core->family == SBL_POISSON ? fmax(json_get_number(details, "dispersion"), 1) : 1;
     core->target_mean = json_get_number(details, "target_mean");
     core->target_sd = json_get_nonnegative(details, "target_sd");
     core->n_effective = json_get_nonnegative(details, "n_effective");

@@ -68,18 +68,26 @@ Datum text_array(const NameList *list)
 }
 
 /* One array of each output, under a leading dimension if there are several outputs. */
-static Datum stacked(const sbl_model *core, size_t member, int n_dimensions, int length)
+static Datum stacked(const sbl_model *core, size_t member)
 {
-    int lengths[] = {core->n_outputs, length, length};
+    int lengths[] = {core->n_outputs, core->outputs->n_features};
     int several = core->n_outputs > 1;
-    size_t count = n_dimensions == 2 ? (size_t)length * length : (size_t)length;
-    ArrayType *array =
-        new_array(FLOAT8OID, sizeof(double), n_dimensions + several, lengths + 1 - several);
+    size_t count = core->outputs->n_features;
+    ArrayType *array = new_array(FLOAT8OID, sizeof(double), 1 + several, lengths + 1 - several);
 
     for (int o = 0; count > 0 && o < core->n_outputs; o++)
         memcpy((double *)ARR_DATA_PTR(array) + o * count,
                *(double **)((char *)&core->outputs[o] + member), count * sizeof(double));
     return PointerGetDatum(array);
+}
+
+static Datum covariance_array(const sbl_model *core)
+{
+    bool joint = core->n_outputs > 1;
+    int order = joint ? sbl_joint_size(core) : core->outputs->n_relevant;
+
+    return float_array(joint ? core->joint_covariance : core->outputs->covariance, 2,
+                       (int[]){order, order});
 }
 
 static Datum relevant_array(const sbl_posterior *posterior)
@@ -170,6 +178,12 @@ static Datum details_of(const Model *model)
     json_put_number(&writer, "n_effective", core->n_effective);
     json_put_number(&writer, "degrees_of_freedom", core->outputs->degrees_of_freedom);
     json_put_number(&writer, "explained", core->outputs->explained);
+    if (core->family == SBL_CLASSES) {
+        json_put_string(&writer, "link", core->n_outputs > 1 ? "softmax" : "logistic");
+        json_put_number(&writer, "skew", core->skew);
+    }
+    if (core->family == SBL_POISSON)
+        json_put_number(&writer, "dispersion", core->dispersion);
     json_put_number(&writer, "target_mean", core->target_mean);
     json_put_number(&writer, "target_sd", core->target_sd);
     write_used(&writer, "input_mean", model, core->input_mean);
@@ -197,18 +211,17 @@ Datum model_to_datum(const Model *model, TupleDesc descriptor, MemoryContext res
     const sbl_posterior *first = core->outputs;
     bool classifier = core->family == SBL_CLASSES;
     Datum fields[] = {
-        [FIELD_WEIGHTS] = stacked(core, offsetof(sbl_posterior, weights), 1, first->n_features),
+        [FIELD_WEIGHTS] = stacked(core, offsetof(sbl_posterior, weights)),
         [FIELD_RELEVANT] = relevant_array(first),
         [FIELD_INTERCEPT] = classifier ? intercepts(core) : Float8GetDatum(first->intercept),
-        [FIELD_GAMMA] = stacked(core, offsetof(sbl_posterior, gamma), 1, first->n_features),
+        [FIELD_GAMMA] = stacked(core, offsetof(sbl_posterior, gamma)),
         [FIELD_NOISE_VARIANCE] = Float8GetDatum(first->noise_variance),
         [FIELD_LOG_EVIDENCE] = Float8GetDatum(first->log_evidence),
         [FIELD_N_ROWS] = Int64GetDatum(model->n_rows),
         [FIELD_ITERATIONS] = Int32GetDatum((int32)Min(first->iterations, PG_INT32_MAX)),
         [FIELD_CONVERGED] = BoolGetDatum(first->converged),
         [FIELD_FEATURE_NAMES] = text_array(&model->names),
-        [FIELD_COVARIANCE] =
-            stacked(core, offsetof(sbl_posterior, covariance), 2, first->n_relevant),
+        [FIELD_COVARIANCE] = covariance_array(core),
         [FIELD_CENTERS] = kernel_centers_array(core->kernel),
         [FIELD_DETAILS] = details_of(model),
         [FIELD_CLASSES] = classifier ? text_array(&model->classes) : 0,

@@ -21,7 +21,11 @@ static inline Datum predict(FunctionCallInfo fcinfo, InputReader read_inputs)
 
     if (!read_inputs(model, PG_GETARG_DATUM(1)))
         PG_RETURN_NULL();
-    PG_RETURN_FLOAT8(sbl_posterior_mean(model->core.outputs, model->features));
+
+    double predictor = sbl_posterior_mean(model->core.outputs, model->features);
+
+    PG_RETURN_FLOAT8(model->core.family == SBL_POISSON ? exp(predictor + model->offset)
+                                                       : predictor);
 }
 
 static Datum predict_interval(FunctionCallInfo fcinfo, InputReader read_inputs)
@@ -32,8 +36,12 @@ static Datum predict_interval(FunctionCallInfo fcinfo, InputReader read_inputs)
     if (!read_inputs(model, PG_GETARG_DATUM(1)))
         PG_RETURN_NULL();
 
-    sbl_interval interval = sbl_regression_interval(&model->core, model->x, model->features,
-                                                    imputed_variance(model, 0), quantile);
+    double imputed = imputed_variance(model, 0);
+    sbl_interval interval =
+        model->core.family == SBL_POISSON
+            ? sbl_count_interval(&model->core, model->features, model->offset, imputed,
+                                 model->quantile_level)
+            : sbl_regression_interval(&model->core, model->x, model->features, imputed, quantile);
     Datum values[] = {Float8GetDatum(interval.mean), Float8GetDatum(interval.sd),
                       Float8GetDatum(interval.lower), Float8GetDatum(interval.upper)};
     bool nulls[lengthof(values)] = {false};

@@ -52,6 +52,9 @@ Datum solve_to_result(FunctionCallInfo fcinfo, const FitState *state, const FitO
         .encoding = features.encoding,
     };
 
+    if (state->labels)
+        model.classes = labels_put_in_order(state->labels, &state->data);
+    settings.n_classes = model.classes.count;
     settings.keep = resolve_keep(&features, options);
     scratch->verbose = options->verbose;
     report_status(

@@ -6,6 +6,7 @@
 #ifndef SBL_PG_STATE_H
 #define SBL_PG_STATE_H
 
+#include "labels.h"
 #include "memory.h"
 #include "options.h"
 #include "row_input.h"
@@ -48,6 +49,7 @@ typedef struct FitState {
     /* The target, any offset, and then the features. In the array form, n_dense starts at 0. */
     sbl_data data;
     ColumnState *columns;
+    Labels *labels; /* NULL unless it is for a classifier */
     int64 rows_skipped;
     int64 rows_with_null_element; /* these count as skipped too */
     bytea *flat;                  /* between the two calls that flatten the state */

@@ -3,6 +3,7 @@
 
 /* Rows with up to this many indicators need no allocation. */
 #define SHORT_LIST 256
+#define ROWS_BETWEEN_CHECKS 4096
 
 /* Whether the row counts. */
 static inline bool check_weight(FitState *state, double weight)
@@ -23,14 +24,44 @@ static inline bool check_weight(FitState *state, double weight)
     pg_unreachable();
 }
 
+/* Refuses a fit of classes or counts as soon as the rows so far are too many to solve. */
+static void require_room_to_solve(const FitState *state)
+{
+    const sbl_data *data = &state->data;
+    const sbl_env *env = &state->memory->env;
+    int width = data->n_dense + data->n_indicators;
+
+    if (data->n_rows % ROWS_BETWEEN_CHECKS == 0 && !state->plan->options->settings.kernel)
+        env->require_memory(env->context, sizeof(double) * data->n_rows * width +
+                                              sbl_laplace_memory(data->n_rows, width, 0));
+}
+
+static double check_count(double count)
+{
+    if (count < 0)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("count %g is negative", count));
+    if (count > SBL_MAX_COUNT)
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("count %g is above %g", count, SBL_MAX_COUNT));
+    return count;
+}
+
 /* The row's entry in dense column 0. `attribute` is NULL in the array form. */
 static inline double read_target(FitState *state, const Attribute *attribute, Datum value)
 {
+    sbl_family family = state->plan->options->settings.family;
+
+    if (family != SBL_GAUSSIAN)
+        require_room_to_solve(state);
+    if (family == SBL_CLASSES)
+        return label_number(state->labels, value);
+
     double target = attribute ? read_number(attribute, value) : DatumGetFloat8(value);
 
     if (unlikely(!isfinite(target)))
         report_not_finite("target", target);
-    return target;
+    return family == SBL_POISSON ? check_count(target) : target;
 }
 
 static pg_noinline void start_arrays(FitState *state, int length)

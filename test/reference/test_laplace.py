@@ -1,0 +1,214 @@
+"""Classifiers and Poisson models against dense formulas, quadrature and SciPy's distributions."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+from support.laplace import class_problem, count_problem, laplace
+
+# A number of classes; 0 stands for counts.
+KINDS = [0, 2, 3, 5]
+
+
+def problem(classes, rows=300, features=8, true=3, seed=0):
+    if classes:
+        return class_problem(rows, features, true, classes, seed)
+    random = np.random.default_rng(seed)
+    x = random.standard_normal((rows, features))
+    return x, random.poisson(np.exp(0.5 + 0.4 * x[:, :true].sum(axis=1)))
+
+
+def fit(db, x, y, classes, weight=None, **options):
+    aggregate = "sbl_fit_classifier" if classes else "sbl_fit_poisson"
+    model = db.fit(x, y, weight, aggregate, **options)
+    assert model.converged
+    return model
+
+
+def probabilities(db, model, x):
+    db.load("unseen", id=np.arange(len(x)), x=np.asarray(x, dtype=float))
+    query = "SELECT sbl_probabilities(%s::sbl_classifier, x) FROM unseen ORDER BY id"
+    return db.column(query, model.literal)
+
+
+def predictions(db, model, x, classes):
+    return probabilities(db, model, x) if classes else db.predict(model, x).mean
+
+
+def assert_matches(model, dense, classes):
+    intercept = np.atleast_1d(model.intercept)
+    assert np.atleast_2d(model.weights) == pytest.approx(dense.weights, rel=1e-6, abs=1e-8)
+    assert intercept - intercept[0] * (classes > 2) == pytest.approx(dense.intercept, abs=1e-6)
+    assert model.log_evidence == pytest.approx(dense.log_evidence, abs=1e-6)
+    # A softmax's matrix has each class's weights, and then its predictor at the means.
+    ends = np.cumsum(np.count_nonzero(np.atleast_2d(model.gamma), axis=1) + 1) - 1
+    covariance = model.covariance
+    if classes > 2:
+        covariance = np.delete(np.delete(covariance, ends, axis=0), ends, axis=1)
+    expected = dense.covariance[: dense.size, : dense.size]
+    assert covariance == pytest.approx(expected, rel=1e-5, abs=1e-9)
+
+
+@pytest.mark.parametrize("classes", KINDS)
+@pytest.mark.parametrize("shape", [(300, 8), (80, 120)])
+@pytest.mark.parametrize(
+    "options", [{}, {"selection": "evidence", "max_features": 6}, {"intercept": False}]
+)
+def test_mode_evidence_and_covariance(db, classes, shape, options):
+    x, y = problem(classes, *shape)
+    x = x * np.geomspace(0.5, 5, shape[1]) + 0.2
+    model = fit(db, x, y, classes, **options)
+    assert 0 < len(model.relevant) <= options.get("max_features", 20)
+    model.covariance /= model.details.get("dispersion", 1)
+    intercept = options.get("intercept", True)
+    assert_matches(model, laplace(x, y, model.gamma, classes, intercept=intercept), classes)
+
+
+@pytest.mark.parametrize("classes", KINDS)
+def test_weighted_rows_and_kept_features(db, classes):
+    x, y = problem(classes, seed=1)
+    weight = np.random.default_rng(1).uniform(0.2, 3, len(y))
+    model = fit(db, x, y, classes, weight, keep=[1, 8])
+    assert np.isinf(np.atleast_2d(model.gamma)[-1, [0, 7]]).all()
+    effective = weight * weight.sum() / (weight**2).sum()
+    assert_matches(model, laplace(x, y, model.gamma, classes, effective), classes)
+
+
+@pytest.mark.parametrize("classes", KINDS)
+def test_each_gamma_is_the_best_for_the_regression_at_the_mode(db, classes):
+    x, y = problem(classes, seed=2)
+    model = fit(db, x, y, classes, selection="evidence", tolerance=1e-10)
+    dense = laplace(x, y, model.gamma, classes)
+    active = np.atleast_2d(model.gamma) > 0
+    second_moment = dense.weights[active] ** 2 + np.diag(dense.covariance)[: dense.size]
+    assert np.atleast_2d(model.gamma)[active] == pytest.approx(second_moment, rel=1e-3)
+
+
+def test_offset_in_the_row_form(db):
+    x, y, offset = count_problem(400, 3, 2)
+    db.load("t", a=x[:, 0], b=x[:, 1], c=x[:, 2], exposure=offset, y=y)
+    model = db.model("""SELECT sbl_fit_poisson(t, 'y', '{"offset": "exposure"}') FROM t""")
+    assert model.feature_names == ["a", "b", "c"]
+    dense = laplace(x, y, model.gamma, 0, offset=offset)
+    assert_matches(model, dense, 0)
+    predicted = db.column("SELECT sbl_predict_row(%s::sbl_model, t) FROM t", model.literal)
+    assert predicted == pytest.approx(np.exp(x @ dense.weights[0] + dense.intercept + offset))
+
+
+@pytest.mark.parametrize("classes", KINDS)
+def test_units_order_and_weights_change_nothing(db, classes):
+    x, y = problem(classes, seed=3)
+    model = fit(db, x, y, classes)
+    assert set(model.relevant) >= {1, 2, 3}
+    expected = predictions(db, model, x, classes)
+    other_units = x * np.geomspace(1e-9, 1e9, 8) + np.r_[0, 0, 0, 0, 1.7e9, 0, 0, 0]
+    order = np.random.default_rng(0).permutation(len(y))
+    for features, weight in [(other_units, None), (x, np.full(len(y), 1000))]:
+        other = fit(db, features[order], y[order], classes, weight)
+        assert list(other.relevant) == list(model.relevant)
+        assert predictions(db, other, features, classes) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("classes", KINDS)
+def test_a_count_of_two_is_the_row_twice(db, classes):
+    x, y = problem(classes, seed=4)
+    count = np.random.default_rng(4).integers(0, 3, len(y))
+    counted = fit(db, x, y, classes, count, weight_kind="counts")
+    repeated = fit(db, x.repeat(count, axis=0), y.repeat(count), classes)
+    assert counted.weights == pytest.approx(repeated.weights, rel=1e-6)
+    assert counted.log_evidence == pytest.approx(repeated.log_evidence)
+
+
+@pytest.mark.parametrize("classes", KINDS)
+@pytest.mark.parametrize("selection", ["calibrated", "evidence"])
+def test_copies_go_to_the_first(db, classes, selection):
+    x, y = problem(classes, features=1, true=1, seed=5)
+    model = fit(db, np.c_[np.ones(len(y)), x, x, 2 * x], y, classes, selection=selection)
+    assert list(model.relevant) == [2]
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_a_difference_of_correlated_columns_is_found(db, classes):
+    x, y = problem(classes, rows=1000, true=1, seed=6)
+    x[:, 0] = x[:, 1] + 0.045 * x[:, 0]
+    assert np.corrcoef(x[:, 0], x[:, 1])[0, 1] > 0.998
+    assert set(fit(db, x, y, classes).relevant) >= {1, 2}
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_few_false_features(db, classes):
+    found = [fit(db, *problem(classes, 500, 40, 3, seed), classes).relevant for seed in range(10)]
+    assert all(set(relevant) >= {1, 2, 3} for relevant in found)
+    assert sum(map(len, found)) - 30 <= 8
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("rows", [12, 60, 2000])
+@pytest.mark.parametrize("options", [{}, {"selection": "evidence"}, {"keep": [1]}])
+def test_separable_classes(db, classes, rows, options):
+    x = np.random.default_rng(7).standard_normal((rows, 3))
+    y = np.arange(rows) % classes
+    x[:, 0] = y + np.clip(0.15 * x[:, 0], -0.4, 0.4)
+    model = fit(db, x, y, classes, **options)
+    assert 1 in model.relevant
+    assert np.isfinite(model.weights).all()
+    assert np.isfinite(model.covariance).all()
+    p = probabilities(db, model, x)
+    assert p.sum(axis=1) == pytest.approx(1)
+    assert (p.argmax(axis=1) == y).all()
+    assert p.max(axis=1).mean() > 0.8
+
+
+def test_probabilities_are_nearer_the_exact_ones_than_the_modes_are(db):
+    x, y = class_problem(60, 1, 1, seed=8)
+    model = fit(db, x, y, 2)
+    slope, level = np.meshgrid(np.linspace(-8, 8, 301), np.linspace(-4, 4, 151))
+    margins = (slope[..., None] * x[:, 0] + level[..., None]) * (2 * y - 1)
+    posterior = np.exp(special.log_expit(margins).sum(axis=-1) - slope**2 / (2 * model.gamma))
+    far = np.array([-4.0, -3, 3, 4])
+    exact = np.array([np.average(special.expit(slope * v + level), weights=posterior) for v in far])
+    ours = probabilities(db, model, far[:, None])[:, 1]
+    at_mode = special.expit(model.weights * far + model.intercept)
+    errors = [np.abs(special.logit(p) - special.logit(exact)).sum() for p in (ours, at_mode)]
+    assert errors[0] < errors[1]
+    assert ours == pytest.approx(exact, abs=0.02)
+
+
+@pytest.mark.parametrize("rate", [0.1, 3, 80, 900, 20_000, 1e9])
+def test_count_intervals_are_the_negative_binomial_quantiles(db, rate):
+    y = np.random.default_rng(9).poisson(rate, 40)
+    model = fit(db, np.zeros((40, 1)), y, 0)
+    # With a flat prior on its log, the rate's posterior is Gamma(Σy, N).
+    law = stats.nbinom(y.sum(), 40 / 41)
+    for level in (0.5, 0.95, 0.999):
+        interval = db.predict(model, [[0]], level)
+        assert [interval.mean[0], interval.sd[0]] == pytest.approx([law.mean(), law.std()])
+        assert [interval.lower[0], interval.upper[0]] == pytest.approx(law.interval(level), abs=0.5)
+
+
+def test_overdispersed_counts_keep_their_cover_and_select_no_noise(db):
+    random = np.random.default_rng(10)
+    x = random.standard_normal((3000, 30))
+    y = random.negative_binomial(np.exp(4 + 0.3 * x[:, 0]) / 9, 0.1)
+    model = fit(db, x[:1500], y[:1500], 0)
+    assert model.details["dispersion"] == pytest.approx(10, rel=0.15)
+    assert model.relevant[0] == 1
+    assert len(model.relevant) <= 2
+    interval = db.predict(model, x[1500:])
+    assert interval.lower.min() >= 0
+    assert 0.93 <= np.mean((interval.lower <= y[1500:]) & (y[1500:] <= interval.upper)) <= 0.97
+
+
+def test_classification_metrics(db):
+    random = np.random.default_rng(11)
+    p = random.integers(1, 20, 500) / 20
+    y = random.uniform(size=500) < p
+    db.load("t", y=y, p=p)
+    assert db.row("SELECT (sbl_classification_metrics(y, p)).* FROM t") == pytest.approx(
+        (
+            500,
+            np.mean((p > 0.5) == y),
+            -stats.bernoulli.logpmf(y, p).mean(),
+            np.mean((p - y) ** 2),
+            stats.mannwhitneyu(p[y], p[~y]).statistic / y.sum() / (~y).sum(),
+        )
+    )
