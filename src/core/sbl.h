@@ -13,6 +13,7 @@
 #include "laplace.h"
 #include "hyperprior.h"
 #include "linalg.h"
+#include "linear_errors.h"
 #include "predict.h"
 #include "student.h"
 #include "variational.h"

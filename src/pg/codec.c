@@ -7,8 +7,9 @@
  *   column's numbers are, and its levels; either moments or rows; a CRC-32C of all that.
  *
  * Rows are written only while there are fewer of them than columns, or if the model needs them.
+ * Two levels of one column never share a row, so the weight of such a pair is not written.
  */
-#include "state.h"
+#include "stats.h"
 
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
@@ -17,8 +18,6 @@
 #include "utils/builtins.h"
 
 #define STATS_FORMAT 1
-/* Far more rows than any table has, and few enough that sums of them cannot overflow. */
-#define MAX_ROW_COUNT (INT64CONST(1) << 56)
 
 static uint32 checksum(const char *bytes, size_t length)
 {
@@ -38,7 +37,7 @@ static void put_string(StringInfo out, const char *text)
     appendStringInfoString(out, utf8);
 }
 
-static void put_doubles(StringInfo out, const double *values, size_t count)
+static void put_doubles(StringInfo out, double *values, size_t count)
 {
     if (count > (MaxAllocSize - out->len) / sizeof(double) - 1)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -90,7 +89,47 @@ static void put_levels(StringInfo out, const LevelSet *set)
     }
 }
 
-static void put_moments(StringInfo out, const sbl_moments *moments)
+/* For each indicator, a number that it shares only with the other levels of its set. */
+static int *number_level_sets(const FitState *state)
+{
+    int *set_of = palloc(state->data.n_indicators * sizeof(int));
+
+    for (int l = 0; l < state->data.n_indicators; l++)
+        set_of[l] = l;
+    for (int c = 0; c < state->plan->n_columns; c++) {
+        for (int s = 0; s < level_sets_of(state->plan->columns[c].kind); s++) {
+            const LevelSet *set = &state->columns[c].sets[s];
+            LevelEntry *entries = levels_sorted(set);
+
+            for (int i = 0; i < level_count(set); i++)
+                set_of[entries[i].number] = entries[0].number;
+            pfree(entries);
+        }
+    }
+    return set_of;
+}
+
+/* Moves the stored pairs of each indicator in turn, in runs, through put_doubles or get_doubles. */
+static void transfer_pairs(StringInfo buffer, const FitState *state, double *pairs,
+                           void (*transfer)(StringInfo, double *, size_t))
+{
+    int *set_of = number_level_sets(state);
+
+    for (int l = 0; l < state->data.n_indicators; l++) {
+        int first = 0;
+
+        for (int k = 0; k <= l + 1; k++) {
+            if (k == l || (k < l && set_of[k] != set_of[l]))
+                continue;
+            if (k > first)
+                transfer(buffer, pairs + sbl_pair_index(l, first), k - first);
+            first = k + 1;
+        }
+    }
+    pfree(set_of);
+}
+
+static void put_moments(StringInfo out, const FitState *state, const sbl_moments *moments)
 {
     size_t n = moments->n_dense;
 
@@ -101,7 +140,7 @@ static void put_moments(StringInfo out, const sbl_moments *moments)
     for (size_t d = 0; d < n; d++)
         put_doubles(out, moments->comoment + d * (n + 1), n - d);
     put_doubles(out, moments->cross, n * moments->n_indicators);
-    put_doubles(out, moments->pairs, sbl_pair_index(moments->n_indicators, 0));
+    transfer_pairs(out, state, moments->pairs, put_doubles);
     for (int l = 0; l < moments->n_indicators; l++)
         pq_sendint64(out, moments->indicator_rows[l]);
 }
@@ -125,8 +164,10 @@ static void put_rows(StringInfo out, const sbl_data *data)
     }
 }
 
-static void put_data(StringInfo out, const sbl_env *env, const sbl_data *data)
+static void put_data(StringInfo out, const FitState *state)
 {
+    const sbl_env *env = &state->memory->env;
+    const sbl_data *data = &state->data;
     sbl_data flushed;
 
     pq_sendbyte(out, data->n_rows > 0 && sbl_data_is_tall(data));
@@ -134,11 +175,15 @@ static void put_data(StringInfo out, const sbl_env *env, const sbl_data *data)
         put_rows(out, data);
         return;
     }
-    sbl_data_copy(env, &flushed, data);
-    sbl_data_flush(env, &flushed);
     pq_sendfloat8(out, data->weight_sum);
     pq_sendfloat8(out, data->weight_square_sum);
-    put_moments(out, flushed.moments);
+    if (data->rows.count == 0 && data->moments->n_indicators == data->n_indicators) {
+        put_moments(out, state, data->moments);
+        return;
+    }
+    sbl_data_copy(env, &flushed, data);
+    sbl_data_flush(env, &flushed);
+    put_moments(out, state, flushed.moments);
     sbl_data_free(env, &flushed);
 }
 
@@ -167,7 +212,7 @@ bytea *state_encode(const FitState *state)
         for (int s = 0; s < level_sets_of(state->plan->columns[c].kind); s++)
             put_levels(&out, &column->sets[s]);
     }
-    put_data(&out, &state->memory->env, data);
+    put_data(&out, state);
     pq_sendint32(&out, checksum(VARDATA(out.data), out.len - VARHDRSZ));
     return pq_endtypsend(&out);
 }
@@ -316,7 +361,10 @@ static void get_levels(StringInfo in, FitState *state, ColumnKind kind, LevelSet
     }
     set->null_number = get_optional_indicator(in, indicators);
     require(kind == COLUMN_CATEGORY || set->null_number == SBL_NONE, "level");
-    for (int left = get_int(in, 0, indicators->size, "number of levels"); left > 0; left--) {
+
+    int most = kind == COLUMN_CATEGORY ? state->plan->options->max_levels : HOURS_PER_DAY;
+
+    for (int left = get_int(in, 0, most, "number of levels"); left > 0; left--) {
         char *text = get_string(in);
         LevelEntry *entry =
             level_enter(state->memory->context, set, (Level){text, (int)strlen(text)});
@@ -355,16 +403,16 @@ static void get_columns(StringInfo in, FitState *state)
     require(dense.n_taken == dense.size && indicators.n_taken == indicators.size, "columns");
 }
 
-static void get_moments(StringInfo in, const sbl_env *env, sbl_data *data, int64 n_rows)
+static void get_moments(StringInfo in, FitState *state, int64 n_rows)
 {
+    sbl_data *data = &state->data;
     size_t n = data->n_dense;
-    double width = (double)n + data->n_indicators;
 
     require(!data->keep_rows && n_rows > 0 && n > 0, "moments");
-    require_bytes(in, 4 * width * width);
+    require_bytes(in, (double)n * (4.0 * (double)n + 8.0 * data->n_indicators));
     data->weight_sum = get_weight(in);
     data->weight_square_sum = get_weight(in);
-    sbl_data_flush(env, data);
+    sbl_data_flush(&state->memory->env, data);
 
     sbl_moments *moments = data->moments;
 
@@ -376,7 +424,7 @@ static void get_moments(StringInfo in, const sbl_env *env, sbl_data *data, int64
     for (size_t d = 0; d < n; d++)
         get_doubles(in, moments->comoment + d * (n + 1), n - d);
     get_doubles(in, moments->cross, n * moments->n_indicators);
-    get_doubles(in, moments->pairs, sbl_pair_index(moments->n_indicators, 0));
+    transfer_pairs(in, state, moments->pairs, get_doubles);
     for (int l = 0; l < moments->n_indicators; l++)
         moments->indicator_rows[l] = get_count(in, n_rows);
 }
@@ -455,7 +503,7 @@ FitState *state_decode(FitMemory *memory, const char *bytes, size_t length)
                     (data->n_dense > 1 && (names->count == 0 || names->count == data->n_dense - 1)),
                 "number of features");
     if (get_byte(&in, 1, "moments"))
-        get_moments(&in, &memory->env, data, n_rows);
+        get_moments(&in, state, n_rows);
     else
         get_rows(&in, &memory->env, data, n_rows);
     require(in.cursor == in.len, "length");

@@ -86,6 +86,9 @@ typedef struct Model {
 Datum solve_to_result(FunctionCallInfo fcinfo, const FitState *state, const FitOptions *options,
                       FitMemory *scratch);
 
+void warn_of_lost_rows(const FitState *state);
+_Noreturn void report_out_of_range(void);
+
 /* model_output.c */
 Datum model_to_datum(const Model *model, TupleDesc descriptor, MemoryContext result_context);
 

@@ -1,7 +1,7 @@
 /* From a state to a model, with what the user has to be told on the way. */
 #include "model.h"
 
-static void warn_of_lost_rows(const FitState *state)
+void warn_of_lost_rows(const FitState *state)
 {
     int64 n_lost = state->rows_with_null_element;
     int64 n_offered = n_lost + state->data.n_rows;
@@ -13,12 +13,18 @@ static void warn_of_lost_rows(const FitState *state)
                 errhint("The row form keeps such rows."));
 }
 
-static void report_status(sbl_status status)
+void report_out_of_range(void)
 {
-    if (status == SBL_OUT_OF_RANGE)
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
                 errmsg("a feature, the target or the weights are too large or too small to fit"),
                 errhint("Rescale them to lie between 1e-100 and 1e100 in size."));
+    pg_unreachable();
+}
+
+static void report_status(sbl_status status)
+{
+    if (status == SBL_OUT_OF_RANGE)
+        report_out_of_range();
 }
 
 static void warn_of_doubts(const Model *model)

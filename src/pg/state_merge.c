@@ -1,5 +1,7 @@
 /* Merges two states by column and level name. */
-#include "state.h"
+#include "stats.h"
+
+#include "utils/builtins.h"
 
 static _Noreturn void report_mismatch(const char *what, const char *ours, const char *theirs)
 {
@@ -9,34 +11,85 @@ static _Noreturn void report_mismatch(const char *what, const char *ours, const 
     pg_unreachable();
 }
 
-static char *describe_target(const FitPlan *plan)
+bool same_target(const char *ours, const char *theirs)
 {
-    return plan->target ? psprintf("the target \"%s\"", plan->target) : "the array form";
+    return ours && theirs ? strcmp(ours, theirs) == 0 : ours == theirs;
 }
 
-static char *describe_column(const FitPlan *plan, int c)
+const char *describe_target(const char *target)
 {
-    if (c >= plan->n_columns)
-        return "no further column";
-    return psprintf("the %s column \"%s\"", column_kind_names[plan->columns[c].kind],
-                    plan->columns[c].name);
+    return target ? psprintf("the target \"%s\"", target) : "the array form";
+}
+
+const char *describe_source_column(ColumnKind kind, const char *name)
+{
+    return psprintf("the %s column \"%s\"", column_kind_names[kind], name);
+}
+
+static int compare_with_column(const void *name, const void *column)
+{
+    return strcmp(name, ((const SourceColumn *)column)->name);
+}
+
+int find_source_column(const FitPlan *plan, const char *name)
+{
+    const SourceColumn *found = plan->n_columns == 0
+                                    ? NULL
+                                    : bsearch(name, plan->columns, plan->n_columns,
+                                              sizeof(SourceColumn), compare_with_column);
+
+    return found ? (int)(found - plan->columns) : -1;
+}
+
+static const char *describe_column_named(const FitPlan *plan, const char *name)
+{
+    int c = find_source_column(plan, name);
+
+    return c < 0 ? psprintf("no column \"%s\"", name)
+                 : describe_source_column(plan->columns[c].kind, name);
+}
+
+/* The first column of `ours` that `theirs` lacks or has as another kind, or NULL. */
+static const char *unmatched_column(const FitPlan *ours, const FitPlan *theirs)
+{
+    for (int c = 0; c < ours->n_columns; c++) {
+        int match = find_source_column(theirs, ours->columns[c].name);
+
+        if (match < 0 || theirs->columns[match].kind != ours->columns[c].kind)
+            return ours->columns[c].name;
+    }
+    return NULL;
+}
+
+/* Only the columns that remain matter, so a table may gain one that later statistics exclude. */
+static Jsonb *options_but_exclude(const FitPlan *plan)
+{
+    Jsonb *json = plan->options->json;
+
+    return json ? DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(json),
+                                                     CStringGetTextDatum("exclude")))
+                : NULL;
 }
 
 static void check_plans(const FitPlan *ours, const FitPlan *theirs)
 {
-    if (!ours->target != !theirs->target ||
-        (ours->target && strcmp(ours->target, theirs->target) != 0))
-        report_mismatch("targets", describe_target(ours), describe_target(theirs));
-    if (ours->options->settings.family != theirs->options->settings.family ||
-        !options_are_equal(ours->options->json, theirs->options->json))
+    if (!same_target(ours->target, theirs->target))
+        report_mismatch("targets", describe_target(ours->target), describe_target(theirs->target));
+    if (ours->options->settings.family != theirs->options->settings.family)
+        report_mismatch("families", family_names[ours->options->settings.family],
+                        family_names[theirs->options->settings.family]);
+    if (!options_are_equal(ours->options->json, theirs->options->json) &&
+        !options_are_equal(options_but_exclude(ours), options_but_exclude(theirs)))
         report_mismatch("options", options_text(ours->options->json),
                         options_text(theirs->options->json));
-    for (int c = 0; c < Max(ours->n_columns, theirs->n_columns); c++) {
-        if (c >= Min(ours->n_columns, theirs->n_columns) ||
-            ours->columns[c].kind != theirs->columns[c].kind ||
-            strcmp(ours->columns[c].name, theirs->columns[c].name) != 0)
-            report_mismatch("columns", describe_column(ours, c), describe_column(theirs, c));
-    }
+
+    const char *name = unmatched_column(ours, theirs);
+
+    if (!name)
+        name = unmatched_column(theirs, ours);
+    if (name)
+        report_mismatch("columns", describe_column_named(ours, name),
+                        describe_column_named(theirs, name));
 }
 
 static void match_widths(FitState *into, const FitState *from)
@@ -83,6 +136,10 @@ void state_merge(FitState *into, const FitState *from)
         check_plans(into->plan, from->plan);
         match_widths(into, from);
     }
+    if (into->data.n_rows + from->data.n_rows > MAX_ROW_COUNT ||
+        into->rows_skipped + from->rows_skipped > MAX_ROW_COUNT)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("statistics cannot count more than %lld rows", (long long)MAX_ROW_COUNT));
     into->rows_skipped += from->rows_skipped;
     into->rows_with_null_element += from->rows_with_null_element;
     if (from->data.n_rows == 0)

@@ -21,7 +21,15 @@ Datum sbl_stats_in(PG_FUNCTION_ARGS)
 PG_FUNCTION_INFO_V1(sbl_stats_out);
 Datum sbl_stats_out(PG_FUNCTION_ARGS)
 {
-    return DirectFunctionCall1(byteaout, PG_GETARG_DATUM(0));
+    const bytea *flat = PG_GETARG_BYTEA_PP(0);
+    size_t length = VARSIZE_ANY_EXHDR(flat);
+    char *text = palloc(2 * length + 3);
+
+    /* Not byteaout, whose form depends on a setting. */
+    text[0] = '\\';
+    text[1] = 'x';
+    text[2 + hex_encode(VARDATA_ANY(flat), length, text + 2)] = '\0';
+    PG_RETURN_CSTRING(text);
 }
 
 PG_FUNCTION_INFO_V1(sbl_stats_recv);
