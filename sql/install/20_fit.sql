@@ -32,8 +32,9 @@ BEGIN
             step, form.arguments, 'MODULE_PATHNAME');
         EXECUTE format('COMMENT ON FUNCTION %I(sbl_stats, %s) IS %L',
             step, form.arguments, 'aggregate transition function');
+        -- SSPACE is a group's charge to work_mem. The rest comes out of sbl.max_memory.
         EXECUTE format(
-            'CREATE AGGREGATE %I(%s) (SFUNC = %I, STYPE = sbl_stats, SSPACE = 4096, %s'
+            'CREATE AGGREGATE %I(%s) (SFUNC = %I, STYPE = sbl_stats, SSPACE = 512, %s'
             'FINALFUNC = %I, FINALFUNC_MODIFY = READ_ONLY, PARALLEL = SAFE)',
             name, form.arguments, step,
             CASE WHEN mergeable THEN 'COMBINEFUNC = sbl_combine, ' END, final_function);

@@ -5,6 +5,7 @@
 
 /* Enough for dsyrk to run at full speed, and few enough to stay in cache. */
 #define BLOCK_ROWS 256
+#define LEAST_BLOCK_ROWS 32
 #define FIRST_BUFFER_BYTES 512
 /* Past this size a buffer grows by a quarter, so that little of the memory limit lies unused. */
 #define DOUBLING_BYTES (32 << 20)
@@ -70,12 +71,20 @@ static void reserve_rows(const sbl_env *env, sbl_data *data, int64_t capacity)
     rows->capacity = capacity;
 }
 
+/* A small group takes short blocks, so that its buffer stays near the size of its moments. */
+static int64_t block_rows(const sbl_data *data)
+{
+    int64_t wanted = SBL_MAX((int64_t)data->n_dense + data->n_indicators, data->n_rows / 32);
+
+    return SBL_MIN(SBL_MAX(wanted, LEAST_BLOCK_ROWS), BLOCK_ROWS);
+}
+
 void sbl_data_make_room(const sbl_env *env, sbl_data *data)
 {
     sbl_rows *rows = &data->rows;
     int64_t row_bytes = data->n_dense * (int64_t)sizeof(double);
 
-    if (rows->count >= BLOCK_ROWS && sbl_data_is_tall(data))
+    if (rows->count >= block_rows(data) && sbl_data_is_tall(data))
         sbl_data_flush(env, data);
     if (rows->count < rows->capacity)
         return;

@@ -11,6 +11,8 @@
 #include <math.h>
 #include <string.h>
 
+#define ROWS_AT_ONCE 4
+
 sbl_moments *sbl_moments_create(const sbl_env *env, int n_dense)
 {
     sbl_moments *moments = SBL_ZEROS(env, sbl_moments, 1);
@@ -127,15 +129,32 @@ SBL_VECTORIZED
 static void sum_rows(const sbl_block *block, int n, const double *restrict origin,
                      double *restrict sum, double *restrict minimum, double *restrict maximum)
 {
-    for (int row = 0; row < block->n_rows; row++) {
-        const double *restrict values = block->values + (size_t)row * n;
-        double weight = block->weights ? block->weights[row] : 1;
+    /* Several rows for each load and store of the totals. Past the end, a row has no weight. */
+    for (int first = 0; first < block->n_rows; first += ROWS_AT_ONCE) {
+        const double *values[ROWS_AT_ONCE];
+        double weights[ROWS_AT_ONCE];
 
-        /* In this order of arguments, a missing value leaves the range as it is. */
+        for (int r = 0; r < ROWS_AT_ONCE; r++) {
+            int row = SBL_MIN(first + r, block->n_rows - 1);
+
+            values[r] = block->values + (size_t)row * n;
+            weights[r] = row < first + r ? 0 : block->weights ? block->weights[row] : 1;
+        }
+#pragma omp simd
         for (int d = 0; d < n; d++) {
-            sum[d] += weight * (values[d] - origin[d]);
-            minimum[d] = SBL_MIN(values[d], minimum[d]);
-            maximum[d] = SBL_MAX(values[d], maximum[d]);
+            double total = sum[d];
+            double least = minimum[d];
+            double most = maximum[d];
+
+            /* In this order of arguments, a missing value leaves the range as it is. */
+            for (int r = 0; r < ROWS_AT_ONCE; r++) {
+                total += weights[r] * (values[r][d] - origin[d]);
+                least = SBL_MIN(values[r][d], least);
+                most = SBL_MAX(values[r][d], most);
+            }
+            sum[d] = total;
+            minimum[d] = least;
+            maximum[d] = most;
         }
     }
 }

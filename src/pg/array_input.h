@@ -41,6 +41,18 @@ static inline FeatureArray read_feature_array(Datum datum)
     return (FeatureArray){header.length, VARDATA_ANY(stored) + sizeof(header), NULL};
 }
 
+/*
+ * A scan's next page usually follows this one in shared memory. Asking for the same place in it
+ * now hides the wait for rows that are not in cache, and is harmless if the guess is wrong.
+ */
+static inline void prefetch_next_page(const FeatureArray *array)
+{
+    int bytes = Min(array->length, BLCKSZ / 32) * (int)sizeof(double);
+
+    for (int offset = -64; offset < bytes; offset += 64)
+        __builtin_prefetch(array->values + BLCKSZ + offset, 0, 1);
+}
+
 static inline double feature_array_value(const FeatureArray *array, int position)
 {
     double value;

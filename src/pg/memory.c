@@ -4,6 +4,7 @@
 #include "utils/timestamp.h"
 
 #define REPORT_INTERVAL_MS 1000
+#define ALLOWANCE_KB (128 * 1024)
 
 int max_memory_kb;
 
@@ -86,27 +87,57 @@ FitMemory *fit_memory_create(MemoryContext parent)
 
     memory->env = (sbl_env){reallocate_counted, release,         require_memory,
                             check_interrupts,   report_progress, memory};
-    memory->context = context;
+    memory->context = memory->owner = context;
     memory->on_delete = (MemoryContextCallback){.func = forget, .arg = memory};
     dlist_push_head(&live_memories, &memory->link);
     MemoryContextRegisterResetCallback(context, &memory->on_delete);
     return memory;
 }
 
-/* One context for all groups: hash aggregation walks every child context for each new group. */
+static void delete_context(void *context)
+{
+    MemoryContextDelete(context);
+}
+
+/* Memory that ends with the aggregate's, but that the executor does not charge to work_mem. */
+static FitMemory *create_allowance(MemoryContext aggregate_context)
+{
+    MemoryContext owner =
+        AllocSetContextCreate(aggregate_context, "sbl owner", ALLOCSET_SMALL_SIZES);
+    MemoryContextCallback *on_delete = MemoryContextAlloc(owner, sizeof(MemoryContextCallback));
+    FitMemory *memory = fit_memory_create(owner);
+
+    *on_delete = (MemoryContextCallback){.func = delete_context, .arg = memory->context};
+    MemoryContextRegisterResetCallback(owner, on_delete);
+    MemoryContextSetParent(memory->context, TopMemoryContext);
+    memory->owner = owner;
+    return memory;
+}
+
+/*
+ * Groups share a context, because hash aggregation walks all child contexts for each new group.
+ * A state is several kilobytes, so the default work_mem would spill rows to disk from a thousand
+ * groups on. The first groups therefore draw on an allowance out of sbl.max_memory. Later ones
+ * count towards work_mem, and so make the executor spill.
+ */
 FitMemory *fit_memory_of_aggregate(MemoryContext aggregate_context)
 {
+    size_t allowance = (size_t)Min(ALLOWANCE_KB, max_memory_kb / 16) * 1024;
+    FitMemory *memory = NULL;
     dlist_iter iterator;
 
+    /* The newest comes first. */
     dlist_foreach (iterator, &live_memories) {
-        FitMemory *memory = dlist_container(FitMemory, link, iterator.cur);
+        FitMemory *candidate = dlist_container(FitMemory, link, iterator.cur);
 
-        if (memory->aggregate_context == aggregate_context)
-            return memory;
+        if (!memory && candidate->aggregate_context == aggregate_context)
+            memory = candidate;
     }
-
-    FitMemory *memory = fit_memory_create(aggregate_context);
-
+    if (!memory)
+        memory = create_allowance(aggregate_context);
+    else if (memory->owner != memory->context &&
+             MemoryContextMemAllocated(memory->context, false) > allowance)
+        memory = fit_memory_create(aggregate_context);
     memory->aggregate_context = aggregate_context;
     return memory;
 }

@@ -17,6 +17,7 @@ extern int max_memory_kb;
 typedef struct FitMemory {
     sbl_env env;
     MemoryContext context;
+    MemoryContext owner; /* a child of the executor's context, whose deletion ends this memory */
     MemoryContext aggregate_context;     /* set if all the groups of an aggregate share this */
     struct FitPlan *plans[RECENT_PLANS]; /* of the last groups started, for the next to reuse */
     bool verbose;
@@ -28,6 +29,7 @@ typedef struct FitMemory {
 /* Lives in its own context, and goes when that or its parent does. */
 FitMemory *fit_memory_create(MemoryContext parent);
 
+/* The memory for a new group. */
 FitMemory *fit_memory_of_aggregate(MemoryContext aggregate_context);
 
 /* Allocates in the current memory context, outside the limit: for work on a decoded model. */

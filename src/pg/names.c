@@ -21,7 +21,8 @@ static int edit_distance(const char *a, const char *b)
 int errhint_nearest(const NameList *list, const char *name)
 {
     const char *nearest = NULL;
-    int least = PG_INT32_MAX;
+    /* A name that shares almost nothing with this one would be no help. */
+    int least = 256 * Max((int)Min(strlen(name), 255) * 3 / 4 + 1, 3);
 
     /* The distance takes time in the product of the lengths. */
     if (strlen(name) > 255)

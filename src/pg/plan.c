@@ -41,10 +41,14 @@ static SourceColumn describe_column(const FitOptions *options, const Attribute *
         .kind = attribute->kind,
         .type_name = format_type_be(attribute->type),
         .attribute = attribute,
+        .float_position = SBL_NONE,
     };
 
-    if (find_name(&options->categorical, column.name) < 0)
+    if (find_name(&options->categorical, column.name) < 0) {
+        if (column.kind == COLUMN_NUMBER && attribute->type == FLOAT8OID)
+            column.float_position = attribute->position;
         return column;
+    }
     if (column.kind != COLUMN_NUMBER && column.kind != COLUMN_CATEGORY)
         ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
                 errmsg("option \"categorical\" names column \"%s\", which is of type %s",

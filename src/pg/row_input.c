@@ -66,6 +66,22 @@ Attribute describe_attribute(char *name, Oid type)
     return attribute;
 }
 
+static int *fixed_offsets(TupleDesc descriptor)
+{
+    int *offsets = palloc(descriptor->natts * sizeof(int));
+    int end = 0;
+
+    for (int position = 0; position < descriptor->natts; position++) {
+        Form_pg_attribute column = TupleDescAttr(descriptor, position);
+
+        if (!column->attbyval)
+            return NULL;
+        offsets[position] = (int)att_align_nominal(end, column->attalign);
+        end = offsets[position] + column->attlen;
+    }
+    return offsets;
+}
+
 RowReader *row_reader_create(HeapTupleHeader row)
 {
     RowReader *reader = palloc0(sizeof(RowReader));
@@ -83,6 +99,7 @@ RowReader *row_reader_create(HeapTupleHeader row)
     reader->attributes = palloc(n_columns * sizeof(Attribute));
     reader->values = palloc(n_columns * sizeof(Datum));
     reader->nulls = palloc(n_columns * sizeof(bool));
+    reader->offsets = fixed_offsets(reader->descriptor);
     for (int position = 0; position < n_columns; position++) {
         Form_pg_attribute column = TupleDescAttr(reader->descriptor, position);
         Attribute *attribute = &reader->attributes[reader->names.count];
@@ -99,8 +116,22 @@ RowReader *row_reader_create(HeapTupleHeader row)
 void read_row(RowReader *reader, HeapTupleHeader row)
 {
     HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row};
+    TupleDesc descriptor = reader->descriptor;
 
-    heap_deform_tuple(&tuple, reader->descriptor, reader->values, reader->nulls);
+    /* A header equal to one that heap_deform_tuple has just accepted means the same layout. */
+    if (memcmp(row, reader->plain_header, SizeofHeapTupleHeader) == 0) {
+        const char *data = (const char *)row + row->t_hoff;
+
+        for (int position = 0; position < descriptor->natts; position++)
+            reader->values[position] = fetch_att(data + reader->offsets[position], true,
+                                                 TupleDescAttr(descriptor, position)->attlen);
+        return;
+    }
+    memset(reader->plain_header, 0, SizeofHeapTupleHeader);
+    heap_deform_tuple(&tuple, descriptor, reader->values, reader->nulls);
+    if (reader->offsets && !HeapTupleHasNulls(&tuple) &&
+        HeapTupleHeaderGetNatts(row) == descriptor->natts)
+        memcpy(reader->plain_header, row, SizeofHeapTupleHeader);
 }
 
 const Attribute *require_attribute(const RowReader *reader, const char *name, const char *purpose)

@@ -57,6 +57,8 @@ typedef struct RowReader {
     Attribute *attributes;
     Datum *values;
     bool *nulls;
+    int *offsets; /* of each value in a row without NULLs; NULL unless all are passed by value */
+    char plain_header[SizeofHeapTupleHeader]; /* of the last such row */
 } RowReader;
 
 /* One value that is not NULL. */

@@ -39,7 +39,7 @@ FitState *state_create(FitMemory *memory, const FitPlan *plan)
      * Groups share the context. The executor deletes an expanded state only when a transition
      * function returns another in its place, and ours never do.
      */
-    EOH_init_header(&state->header, &state_methods, memory->context);
+    EOH_init_header(&state->header, &state_methods, memory->owner);
     state->memory = memory;
     state->plan = plan;
     if (plan->target)

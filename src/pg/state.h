@@ -19,6 +19,7 @@ typedef struct SourceColumn {
     ColumnKind kind;
     char *type_name;
     const Attribute *attribute; /* NULL in a state that was decoded */
+    int float_position;         /* its place in the record if it is a float8 number, or SBL_NONE */
 } SourceColumn;
 
 /* What follows from a fit's arguments alone. Groups with the same arguments share it. */
@@ -92,7 +93,7 @@ static inline bool state_is_blank(const FitState *state)
     return state->data.n_dense == 0;
 }
 
-/* Gives a blank state the contents of another in the same memory, and keeps its address. */
+/* Gives a blank state the contents of another of the same aggregate, and keeps its address. */
 void state_adopt(FitState *blank, FitState *other);
 
 /* Gives an array column its length. The rows so far count as NULL in it. */

@@ -114,6 +114,7 @@ void state_add_array(FitState *state, Datum x, Datum y, double weight)
 
     double *values = sbl_data_next_row(env, &state->data);
 
+    prefetch_next_page(&array);
     values[0] = read_target(state, NULL, y);
     if (unlikely(!sbl_copy_finite(values + 1, array.values, array.length)))
         report_bad_element(state, values + 1);
@@ -171,8 +172,8 @@ static void put_level(FitState *state, RowDraft *draft, LevelSet *set, const Lev
         draft->indicators[draft->n_indicators++] = indicator;
 }
 
-static void put_column(FitState *state, RowDraft *draft, const SourceColumn *source,
-                       ColumnState *column)
+static pg_noinline void put_column(FitState *state, RowDraft *draft, const SourceColumn *source,
+                                   ColumnState *column)
 {
     const RowReader *reader = state->plan->reader;
     bool null = is_null(reader, source->attribute);
@@ -193,6 +194,28 @@ static void put_column(FitState *state, RowDraft *draft, const SourceColumn *sou
         put_level(state, draft, &column->sets[s], &cell.levels[s]);
     if (null && source->kind == COLUMN_CATEGORY)
         put_level(state, draft, column->sets, NULL);
+}
+
+static void put_columns(FitState *state, RowDraft *draft)
+{
+    const SourceColumn *source = state->plan->columns;
+    const SourceColumn *end = source + state->plan->n_columns;
+    const Datum *values = state->plan->reader->values;
+    const bool *nulls = state->plan->reader->nulls;
+    double *numbers = draft->values;
+
+    for (ColumnState *column = state->columns; source < end; source++, column++) {
+        int position = source->float_position;
+
+        if (likely(position != SBL_NONE && !nulls[position] &&
+                   isfinite(DatumGetFloat8(values[position]))))
+            numbers[column->first_dense] = DatumGetFloat8(values[position]);
+        else if (source->kind == COLUMN_NUMBER && !nulls[source->attribute->position])
+            numbers[column->first_dense] =
+                read_number(source->attribute, values[source->attribute->position]);
+        else if (source->kind < COLUMN_KEY)
+            put_column(state, draft, source, column);
+    }
 }
 
 void state_add_row(FitState *state, HeapTupleHeader row)
@@ -228,14 +251,7 @@ void state_add_row(FitState *state, HeapTupleHeader row)
                                   reader->values[plan->target_attribute->position]);
     if (plan->offset_attribute)
         draft.values[1] = number_in(reader, plan->offset_attribute);
-    for (int c = 0; c < plan->n_columns; c++) {
-        const SourceColumn *source = &plan->columns[c];
-
-        if (source->kind == COLUMN_NUMBER && !reader->nulls[source->attribute->position])
-            draft.values[state->columns[c].first_dense] = number_in(reader, source->attribute);
-        else if (source->kind < COLUMN_KEY)
-            put_column(state, &draft, source, &state->columns[c]);
-    }
+    put_columns(state, &draft);
     sbl_data_commit_row(env, &state->data, weight, draft.indicators, draft.n_indicators);
     if (state->data.n_indicators > n_known)
         state_limit_levels(state);
