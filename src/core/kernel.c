@@ -62,9 +62,8 @@ void sbl_points_distances(const sbl_kernel_function *function, const sbl_points 
     compare_with_points(function, points, x, true, squares);
 }
 
-/* Turns squared distances or inner products into the kernel's values. */
 SBL_VECTORIZED
-static void apply_kernel(const sbl_kernel_function *function, int count, double *restrict values)
+void sbl_kernel_apply(const sbl_kernel_function *function, int count, double *restrict values)
 {
     double rate = 1 / function->length_scale;
 
@@ -98,7 +97,7 @@ void sbl_kernel_features(const sbl_kernel *kernel, const double *x, double *feat
 
     compare_with_points(function, &kernel->centers, x, sbl_kernel_uses_distance(function->kind),
                         features);
-    apply_kernel(function, kernel->centers.count, features);
+    sbl_kernel_apply(function, kernel->centers.count, features);
 }
 
 /* Turns one row's inner products with the centres into squared distances. */
@@ -155,7 +154,7 @@ void sbl_kernel_block(const sbl_env *env, const sbl_kernel_function *function,
         if (sbl_kernel_uses_distance(function->kind))
             products_to_distances(centers, center_squares, inputs + r * n_inputs, n_inputs,
                                   features + r * stride);
-        apply_kernel(function, count, features + r * stride);
+        sbl_kernel_apply(function, count, features + r * stride);
     }
     sbl_free(env, inputs);
     sbl_free(env, center_squares);

@@ -66,6 +66,9 @@ void sbl_points_free(const sbl_env *env, sbl_points *points);
 void sbl_points_distances(const sbl_kernel_function *function, const sbl_points *points,
                           const double *x, double *squares);
 
+/* Turns squared distances or inner products into the kernel's values. */
+void sbl_kernel_apply(const sbl_kernel_function *function, int count, double *restrict values);
+
 /* The features of one row, one for each centre. */
 void sbl_kernel_features(const sbl_kernel *kernel, const double *x, double *features);
 

@@ -9,12 +9,14 @@
 #define SBL_H
 
 #include "data.h"
+#include "effects.h"
 #include "fit.h"
 #include "laplace.h"
 #include "hyperprior.h"
 #include "linalg.h"
 #include "linear_errors.h"
 #include "predict.h"
+#include "regression_metrics.h"
 #include "student.h"
 #include "variational.h"
 

@@ -1,84 +1,76 @@
-/* sbl_weights: a row for each feature. */
-#include "model.h"
+/* sbl_weights and sbl_columns: the findings as rows. */
+#include "findings.h"
 
-#include "funcapi.h"
-#include "utils/builtins.h"
-
-enum {
-    OUT_FEATURE,
-    OUT_NAME,
-    OUT_RELEVANT,
-    OUT_WEIGHT,
-    OUT_SD,
-    OUT_LOWER,
-    OUT_UPPER,
-    OUT_STANDARDIZED,
-    OUT_EVIDENCE_GAIN,
-    OUT_REASON,
-    OUT_STANDS_FOR,
-    N_OUT,
-};
-
-static const char *reason_for(const Model *model, int feature)
-{
-    int cause = model->core.diagnosis.cause[feature];
-
-    if (cause >= 0)
-        return psprintf("redundant with %s", model->names.names[cause]);
-    return cause == SBL_CONSTANT ? "constant" : "no evidence";
-}
-
-static Datum substitutes_of(const Model *model, int feature)
-{
-    const sbl_diagnosis *diagnosis = &model->core.diagnosis;
-    char *names[SBL_MAX_SUBSTITUTES];
-    NameList list = {0, names};
-
-    for (int i = 0; i < diagnosis->n_substitutes && list.count < SBL_MAX_SUBSTITUTES; i++) {
-        if (diagnosis->substitutes[i].relevant == feature)
-            names[list.count++] = model->names.names[diagnosis->substitutes[i].pruned];
-    }
-    return text_array(&list);
-}
+#include "result_row.h"
 
 PG_FUNCTION_INFO_V1(sbl_weights);
+PG_FUNCTION_INFO_V1(sbl_columns);
+
+static void put_estimate(ResultRow *row, sbl_interval estimate)
+{
+    put_number(row, estimate.mean);
+    put_number(row, estimate.sd);
+    put_number(row, estimate.lower);
+    put_number(row, estimate.upper);
+}
+
 Datum sbl_weights(PG_FUNCTION_ARGS)
 {
-    ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
-    Model *model = model_from_datum(PG_GETARG_DATUM(0));
-    const sbl_model *core = &model->core;
-    const sbl_posterior *fit = core->outputs;
-    double quantile = interval_quantile(model, PG_GETARG_FLOAT8(1));
-    NameList none = {0};
+    Model *model = diagnosed_model(fcinfo);
 
-    model_read_diagnosis(model);
-    InitMaterializedSRF(fcinfo, 0);
-    for (int j = 0, k = 0; j < fit->n_features; j++) {
-        bool relevant = k < fit->n_relevant && fit->relevant[k] == j;
-        sbl_interval interval = sbl_interval_around(
-            fit->weights[j], relevant ? fit->covariance[(size_t)k * (fit->n_relevant + 1)] : 0,
-            quantile);
-        Datum values[N_OUT] = {
-            [OUT_FEATURE] = Int32GetDatum(j + 1),
-            [OUT_NAME] = CStringGetTextDatum(model->names.names[j]),
-            [OUT_RELEVANT] = BoolGetDatum(relevant),
-            [OUT_WEIGHT] = Float8GetDatum(interval.mean),
-            [OUT_SD] = Float8GetDatum(interval.sd),
-            [OUT_LOWER] = Float8GetDatum(interval.lower),
-            [OUT_UPPER] = Float8GetDatum(interval.upper),
-            [OUT_STANDARDIZED] = Float8GetDatum(
-                core->target_sd > 0 ? interval.mean * core->input_sd[j] / core->target_sd : 0),
-            [OUT_EVIDENCE_GAIN] = Float8GetDatum(core->diagnosis.gain[j]),
-            [OUT_REASON] = CStringGetTextDatum(reason_for(model, j)),
-            [OUT_STANDS_FOR] = relevant ? substitutes_of(model, j) : text_array(&none),
-        };
-        bool nulls[N_OUT] = {[OUT_SD] = !relevant,
-                             [OUT_LOWER] = !relevant,
-                             [OUT_UPPER] = !relevant,
-                             [OUT_REASON] = relevant};
+    start_rows(fcinfo);
+    for (int output = 0; output < model->core.n_outputs; output++) {
+        WeightFinding *findings = find_weights(model, output, PG_GETARG_FLOAT8(1));
 
-        tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-        k += relevant;
+        for (int j = 0; j < model->core.outputs->n_features; j++) {
+            const WeightFinding *finding = &findings[j];
+            NameList substitutes = finding->relevant ? substitutes_of(model, j) : (NameList){0};
+            ResultRow row = {0};
+
+            put_datum(&row, Int32GetDatum(j + 1));
+            put_text(&row, feature_name(model, j));
+            put_datum(&row, BoolGetDatum(finding->relevant));
+            put_estimate(&row, finding->weight);
+            put_number(&row, finding->weight.mean * finding->scale);
+            put_number(&row, finding->gain);
+            put_text(&row, finding->relevant
+                               ? NULL
+                               : pruning_reason(model, model->core.diagnosis.cause[j]));
+            put_datum(&row, text_array(&substitutes));
+            put_text(&row, class_of_output(model, output));
+            emit_row(fcinfo, &row);
+        }
+        pfree(findings);
+    }
+    return (Datum)0;
+}
+
+Datum sbl_columns(PG_FUNCTION_ARGS)
+{
+    Model *model = diagnosed_model(fcinfo);
+    int count;
+    ColumnFinding *columns = rank_columns(model, PG_GETARG_FLOAT8(1), &count);
+
+    start_rows(fcinfo);
+    for (int i = 0; i < count; i++) {
+        const ColumnFinding *column = &columns[i];
+        ResultRow row = {0};
+
+        put_nullable(&row, Int32GetDatum(column->feature + 1), column->feature < 0);
+        put_text(&row, column->name);
+        put_datum(&row, BoolGetDatum(column->n_relevant > 0));
+        put_estimate(&row, column->weight);
+        put_number(&row, column->standardized);
+        put_number(&row, column->gain);
+        put_text(&row, column->n_relevant > 0 ? NULL
+                       : column->left_out     ? column->left_out
+                                              : pruning_reason(model, column->cause));
+        put_datum(&row, text_array(&column->stands_for));
+        put_nullable(&row, Int32GetDatum(i + 1), column->n_relevant == 0);
+        put_text(&row, column->kind);
+        put_datum(&row, Int32GetDatum(column->n_features));
+        put_datum(&row, Int32GetDatum(column->n_relevant));
+        emit_row(fcinfo, &row);
     }
     return (Datum)0;
 }

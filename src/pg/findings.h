@@ -1,0 +1,79 @@
+/* What a model says about its features and columns, for the functions that show it. */
+#ifndef SBL_PG_FINDINGS_H
+#define SBL_PG_FINDINGS_H
+
+#include "model.h"
+
+#define DEFAULT_LEVEL 0.95
+
+/* A number that has no meaning is NaN, here and in ColumnFinding. */
+typedef struct WeightFinding {
+    int feature;
+    bool relevant;
+    sbl_interval weight;
+    double scale; /* from the weight to the standardized weight */
+    double gain;
+} WeightFinding;
+
+typedef struct ColumnFinding {
+    const char *name;
+    const char *kind;
+    int n_features;
+    int n_relevant;
+    int feature;         /* the one with the most evidence; -1 if it has none, or with a kernel */
+    sbl_interval weight; /* of its number, if it has just one */
+    double standardized; /* unsigned unless that number is all that is relevant */
+    double gain;
+    int cause;            /* as in diagnosis.h, if it is not relevant */
+    const char *left_out; /* why the fit never saw it, or NULL */
+    NameList stands_for;  /* other columns */
+} ColumnFinding;
+
+/* Decodes the function's first argument, with its diagnosis. */
+Model *diagnosed_model(FunctionCallInfo fcinfo);
+
+/* The model's own, or else a numeric column for each input. */
+const Encoding *encoding_of(const Model *model);
+
+/* With a kernel, the features are the centres. */
+char *feature_name(const Model *model, int feature);
+
+/* The class that an output speaks for. NULL unless the model is a classifier. */
+const char *class_of_output(const Model *model, int output);
+
+/* A cause of diagnosis.h, in words. */
+const char *pruning_reason(const Model *model, int cause);
+
+/* The pruned features that could replace this one. */
+NameList substitutes_of(const Model *model, int feature);
+
+/* One for each feature, in order. */
+WeightFinding *find_weights(Model *model, int output, double level);
+
+/* The relevant ones alone, with the largest effect first. */
+WeightFinding *rank_weights(Model *model, int output, double level, int *count);
+
+/* columns.c. The relevant ones come first, by the size of their effects. */
+ColumnFinding *rank_columns(Model *model, double level, int *count);
+
+/*
+ * Numbers the sets of inputs in order of their first input, and returns that of each input. A set
+ * is the levels of one category or of one part of a date, or else a single input.
+ */
+int *number_input_sets(const Encoding *encoding, int n_inputs, int *n_sets);
+
+static inline bool is_level(const Input *input)
+{
+    return input->role == INPUT_LEVEL || input->role == INPUT_NULL_LEVEL;
+}
+
+/* "Sparse Bayesian regression of price", say. */
+char *model_title(const Model *model);
+
+/* What a standardized weight is measured in. */
+const char *effect_unit(const sbl_model *model);
+
+/* Reads an argument that limits how many features are shown. */
+int shown_limit(FunctionCallInfo fcinfo, int argument);
+
+#endif
