@@ -6,7 +6,7 @@
 #include "posterior.h"
 
 /* With b > 0 the covariance is over all the features, and it has to fit in a stored model. */
-#define SBL_MAX_JOINT_FEATURES 10000
+#define SBL_MAX_JOINT_FEATURES 8000
 
 /* Whether there is a hyperprior, and anything left to fit once the flat priors have had theirs. */
 bool sbl_hyperprior_applies(const sbl_design *design, const sbl_settings *settings);

@@ -95,7 +95,7 @@ sbl_status sbl_bound_log_mass(const sbl_env *env, const sbl_data *data, const sb
         if (isinf(gamma[j]))
             continue;
         if (isinf(scaled[j]))
-            return SBL_OUT_OF_RANGE;
+            return SBL_HYPERPRIOR_OUT_OF_RANGE;
         log_hyperprior +=
             sbl_log_hyperprior(gamma[j], settings->hyperprior.a, settings->hyperprior.b);
     }
@@ -103,7 +103,7 @@ sbl_status sbl_bound_log_mass(const sbl_env *env, const sbl_data *data, const sb
     sbl_marginal marginal = sbl_marginal_create(env, &design, scaled);
 
     if (!sbl_marginal_evaluate(env, &marginal, scaled, settings->noise_variance / unit / unit))
-        return SBL_OUT_OF_RANGE;
+        return SBL_HYPERPRIOR_OUT_OF_RANGE;
     *log_mass = marginal.log_evidence - marginal.triangle.n * log(unit) + log_hyperprior;
     return SBL_OK;
 }

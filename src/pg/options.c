@@ -292,6 +292,23 @@ static bool is_in_scope(OptionScope scope, const sbl_settings *settings, bool ro
     }
 }
 
+static void check_hyperprior(const sbl_settings *settings)
+{
+    const sbl_hyperprior *prior = &settings->hyperprior;
+
+    if (prior->a > 0 && prior->b == 0)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("hyperprior with a > 0 and b = 0 has no maximum"),
+                errdetail("The objective grows without bound as any gamma goes to 0."),
+                errhint("Set b above 0, or a to 0."));
+    if (prior->b > 0 && (settings->selection == SBL_CALIBRATED || settings->max_features > 0))
+        ereport(
+            ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+            errmsg("hyperprior with b > 0 cannot be used with %s",
+                   settings->max_features > 0 ? "option \"max_features\"" : "calibrated selection"),
+            errdetail("With b > 0 no gamma is 0, so no feature is ever pruned."));
+}
+
 static void check_together(FitOptions *options, bool row_form)
 {
     sbl_settings *settings = &options->settings;
@@ -313,6 +330,7 @@ static void check_together(FitOptions *options, bool row_form)
     if (!json_field(given, "selection") &&
         (settings->kernel != SBL_NO_KERNEL || prior->a + prior->b + prior->c + prior->d > 0))
         settings->selection = SBL_EVIDENCE;
+    check_hyperprior(settings);
 }
 
 FitOptions *parse_options(Jsonb *json, sbl_family family, bool row_form)

@@ -15,16 +15,33 @@ void warn_of_lost_rows(const FitState *state)
 
 void report_out_of_range(void)
 {
-        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-                errmsg("a feature, the target or the weights are too large or too small to fit"),
-                errhint("Rescale them to lie between 1e-100 and 1e100 in size."));
+    ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+            errmsg("a feature, the target or the weights are too large or too small to fit"),
+            errhint("Rescale them to lie between 1e-100 and 1e100 in size."));
     pg_unreachable();
 }
 
-static void report_status(sbl_status status)
+void report_status(sbl_status status)
 {
     if (status == SBL_OUT_OF_RANGE)
         report_out_of_range();
+    if (status == SBL_HYPERPRIOR_OUT_OF_RANGE)
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("a prior or noise variance is too large or too small for this data"),
+                errhint("b and gamma are in the units of a squared weight, and d and "
+                        "noise_variance in those of the squared target."));
+    if (status == SBL_TOO_MANY_FOR_HYPERPRIOR)
+        ereport(
+            ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+            errmsg("hyperprior with b > 0 allows at most %d features", SBL_MAX_JOINT_FEATURES),
+            errdetail("No feature is pruned, and the model holds the covariance of every pair."),
+            errhint("Set a and b to 0 for a sparse model."));
+    if (status == SBL_NO_MAXIMUM)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("hyperprior with c > 0 and d = 0 has no maximum on this data"),
+                errdetail("The features can fit the target exactly, so the objective grows without "
+                          "bound as the noise variance goes to 0."),
+                errhint("Set d above 0, or give option \"noise_variance\"."));
 }
 
 static void warn_of_doubts(const Model *model)
