@@ -41,11 +41,14 @@ static inline void check_same_options(FunctionCallInfo fcinfo, const FitState *s
                           options_text(options_argument(fcinfo))));
 }
 
-static bool is_target(const FitPlan *plan, text *target)
+static inline bool is_target(const FitPlan *plan, text *target)
 {
     size_t length = VARSIZE_ANY_EXHDR(target);
+    size_t same = 0;
 
-    return strncmp(plan->target, VARDATA_ANY(target), length) == 0 && plan->target[length] == '\0';
+    while (same < length && plan->target[same] == VARDATA_ANY(target)[same])
+        same++;
+    return same == length && plan->target[length] == '\0';
 }
 
 /* `row` and `target` are NULL in the array form. */

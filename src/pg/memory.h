@@ -2,7 +2,7 @@
 #ifndef SBL_PG_MEMORY_H
 #define SBL_PG_MEMORY_H
 
-#include "postgres.h"
+#include "toast_reader.h"
 
 #include "datatype/timestamp.h"
 #include "lib/ilist.h"
@@ -20,6 +20,7 @@ typedef struct FitMemory {
     MemoryContext owner; /* a child of the executor's context, whose deletion ends this memory */
     MemoryContext aggregate_context;     /* set if all the groups of an aggregate share this */
     struct FitPlan *plans[RECENT_PLANS]; /* of the last groups started, for the next to reuse */
+    ToastReader toast_reader;
     bool verbose;
     TimestampTz last_report;
     dlist_node link;

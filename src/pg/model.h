@@ -69,6 +69,7 @@ typedef struct Model {
     MemoryContext context;
     JsonbContainer *details;
     struct RowBinding *binding;
+    RowReader *reader; /* of the type of row that the binding is for */
     double quantile_level;
     double quantile;
     /* The row last read. */
@@ -123,6 +124,13 @@ typedef bool (*InputReader)(Model *model, Datum row);
 
 bool read_array_inputs(Model *model, Datum row);
 bool read_row_inputs(Model *model, Datum row);
+
+/* The two halves of read_row_inputs. Between them, the caller fills in the reader's values. */
+const RowReader *bind_row_type(Model *model, Oid type, int32 typmod);
+bool read_bound_inputs(Model *model);
+
+/* row_unpacking.c. For sbl_predict_columns; `call` points to its FunctionCallInfo. */
+bool read_unpacked_inputs(Model *model, Datum call);
 
 /* The training variance of the effects that were imputed in the row last read. */
 double imputed_variance(const Model *model, int output);

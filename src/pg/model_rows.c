@@ -27,7 +27,6 @@ typedef struct BoundColumn {
 
 /* The columns that the model uses, and where they are in the rows last seen. */
 typedef struct RowBinding {
-    RowReader *reader;
     const Attribute *offset;
     int n_columns;
     BoundColumn *columns;
@@ -175,7 +174,7 @@ static bool can_read_as(const Attribute *attribute, ColumnKind kind)
            (is_moment && (kind == COLUMN_DATE || kind == COLUMN_TIMESTAMP));
 }
 
-static pg_noinline void bind_row_type(Model *model, HeapTupleHeader row)
+const RowReader *bind_row_type(Model *model, Oid type, int32 typmod)
 {
     MemoryContext caller = MemoryContextSwitchTo(model->context);
 
@@ -183,9 +182,9 @@ static pg_noinline void bind_row_type(Model *model, HeapTupleHeader row)
         model->binding = bind_inputs(model);
 
     RowBinding *binding = model->binding;
-    RowReader *reader = row_reader_create(row);
+    RowReader *reader = row_reader_create(type, typmod);
 
-    binding->reader = NULL;
+    model->reader = NULL;
     for (int c = 0; c < binding->n_columns; c++) {
         BoundColumn *column = &binding->columns[c];
 
@@ -197,8 +196,8 @@ static pg_noinline void bind_row_type(Model *model, HeapTupleHeader row)
         binding->offset = require_attribute(reader, model->encoding->offset, "the offset");
         require_number(binding->offset, "the offset");
     }
-    binding->reader = reader;
     MemoryContextSwitchTo(caller);
+    return model->reader = reader;
 }
 
 static void set_means(Model *model, const InputGroup *group)
@@ -272,27 +271,41 @@ static void read_column(Model *model, const BoundColumn *column, const RowReader
     read_levels(model, column, null ? NULL : &cell);
 }
 
-bool read_row_inputs(Model *model, Datum datum)
+bool read_bound_inputs(Model *model)
 {
-    HeapTupleHeader row = DatumGetHeapTupleHeader(datum);
-
-    if (!model->binding || !model->binding->reader || !row_reader_fits(model->binding->reader, row))
-        bind_row_type(model, row);
-
     const RowBinding *binding = model->binding;
-    RowReader *reader = binding->reader;
+    const RowReader *reader = model->reader;
 
-    read_row(reader, row);
     memset(model->x, 0, model->n_used * sizeof(double));
     model->n_imputed = 0;
-    for (int c = 0; c < binding->n_columns; c++)
-        read_column(model, &binding->columns[c], reader);
+    for (int c = 0; c < binding->n_columns; c++) {
+        const BoundColumn *column = &binding->columns[c];
+        int position = column->attribute->position;
+
+        if (column->encoded->kind != COLUMN_NUMBER || column->mismatched ||
+            reader->nulls[position] || column->numbers->value_slot == SBL_NONE)
+            read_column(model, column, reader);
+        else
+            model->x[column->numbers->value_slot] =
+                read_number(column->attribute, reader->values[position]);
+    }
     if (binding->offset && reader->nulls[binding->offset->position])
         return false;
     model->offset = binding->offset
                         ? read_number(binding->offset, reader->values[binding->offset->position])
                         : 0;
     return finish_inputs(model);
+}
+
+bool read_row_inputs(Model *model, Datum datum)
+{
+    HeapTupleHeader row = DatumGetHeapTupleHeader(datum);
+
+    if (!model->reader || !row_reader_fits(model->reader, row) ||
+        row_reader_is_stale(model->reader))
+        bind_row_type(model, HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
+    read_row(model->reader, row);
+    return read_bound_inputs(model);
 }
 
 double imputed_variance(const Model *model, int output)

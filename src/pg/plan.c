@@ -66,7 +66,8 @@ static int by_name(const void *left, const void *right)
 FitPlan *plan_for_rows(Jsonb *options, sbl_family family, const char *target, HeapTupleHeader row)
 {
     FitPlan *plan = palloc0(sizeof(FitPlan));
-    RowReader *reader = plan->reader = row_reader_create(row);
+    RowReader *reader = plan->reader =
+        row_reader_create(HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
 
     plan->options = parse_options(options, family, true);
     plan->target = pstrdup(target);

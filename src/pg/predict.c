@@ -15,11 +15,11 @@ double interval_quantile(Model *model, double level)
     return model->quantile;
 }
 
-static inline Datum predict(FunctionCallInfo fcinfo, InputReader read_inputs)
+static inline Datum predict(FunctionCallInfo fcinfo, InputReader read_inputs, Datum row)
 {
     Model *model = cached_model(fcinfo);
 
-    if (!read_inputs(model, PG_GETARG_DATUM(1)))
+    if (!read_inputs(model, row))
         PG_RETURN_NULL();
 
     double predictor = sbl_posterior_mean(model->core.outputs, model->features);
@@ -52,13 +52,21 @@ static Datum predict_interval(FunctionCallInfo fcinfo, InputReader read_inputs)
 PG_FUNCTION_INFO_V1(sbl_predict);
 Datum sbl_predict(PG_FUNCTION_ARGS)
 {
-    return predict(fcinfo, read_array_inputs);
+    return predict(fcinfo, read_array_inputs, PG_GETARG_DATUM(1));
 }
 
 PG_FUNCTION_INFO_V1(sbl_predict_row);
 Datum sbl_predict_row(PG_FUNCTION_ARGS)
 {
-    return predict(fcinfo, read_row_inputs);
+    return predict(fcinfo, read_row_inputs, PG_GETARG_DATUM(1));
+}
+
+PG_FUNCTION_INFO_V1(sbl_predict_columns);
+Datum sbl_predict_columns(PG_FUNCTION_ARGS)
+{
+    if (PG_ARGISNULL(0))
+        PG_RETURN_NULL();
+    return predict(fcinfo, read_unpacked_inputs, PointerGetDatum(fcinfo));
 }
 
 PG_FUNCTION_INFO_V1(sbl_predict_interval);

@@ -8,7 +8,6 @@
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
-#include "utils/typcache.h"
 
 const char *const column_kind_names[] = {"number",    "array", "category", "date",
                                          "timestamp", "key",   "other",    NULL};
@@ -82,12 +81,12 @@ static int *fixed_offsets(TupleDesc descriptor)
     return offsets;
 }
 
-RowReader *row_reader_create(HeapTupleHeader row)
+RowReader *row_reader_create(Oid type, int32 typmod)
 {
     RowReader *reader = palloc0(sizeof(RowReader));
 
-    reader->type = HeapTupleHeaderGetTypeId(row);
-    reader->typmod = HeapTupleHeaderGetTypMod(row);
+    reader->type = type;
+    reader->typmod = typmod;
 
     TupleDesc shared = lookup_rowtype_tupdesc(reader->type, reader->typmod);
     int n_columns = shared->natts;
@@ -95,15 +94,21 @@ RowReader *row_reader_create(HeapTupleHeader row)
     /* With its constraints, which hold the defaults of columns added after a row was written. */
     reader->descriptor = CreateTupleDescCopyConstr(shared);
     ReleaseTupleDesc(shared);
+    if (type != RECORDOID) {
+        reader->named_type = lookup_type_cache(type, TYPECACHE_TUPDESC);
+        reader->descriptor_id = reader->named_type->tupDesc_identifier;
+    }
     reader->names.names = palloc(n_columns * sizeof(char *));
     reader->attributes = palloc(n_columns * sizeof(Attribute));
     reader->values = palloc(n_columns * sizeof(Datum));
     reader->nulls = palloc(n_columns * sizeof(bool));
     reader->offsets = fixed_offsets(reader->descriptor);
+    reader->all_words = true;
     for (int position = 0; position < n_columns; position++) {
         Form_pg_attribute column = TupleDescAttr(reader->descriptor, position);
         Attribute *attribute = &reader->attributes[reader->names.count];
 
+        reader->all_words &= column->attlen == sizeof(Datum);
         if (column->attisdropped)
             continue;
         *attribute = describe_attribute(NameStr(column->attname), column->atttypid);
@@ -121,10 +126,17 @@ void read_row(RowReader *reader, HeapTupleHeader row)
     /* A header equal to one that heap_deform_tuple has just accepted means the same layout. */
     if (memcmp(row, reader->plain_header, SizeofHeapTupleHeader) == 0) {
         const char *data = (const char *)row + row->t_hoff;
+        const int *offsets = reader->offsets;
+        Datum *values = reader->values;
+        int n_columns = descriptor->natts;
 
-        for (int position = 0; position < descriptor->natts; position++)
-            reader->values[position] = fetch_att(data + reader->offsets[position], true,
-                                                 TupleDescAttr(descriptor, position)->attlen);
+        if (reader->all_words) {
+            memcpy(values, data, n_columns * sizeof(Datum));
+            return;
+        }
+        for (int position = 0; position < n_columns; position++)
+            values[position] = fetch_att(data + offsets[position], true,
+                                         TupleDescAttr(descriptor, position)->attlen);
         return;
     }
     memset(reader->plain_header, 0, SizeofHeapTupleHeader);

@@ -9,6 +9,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
+#include "utils/typcache.h"
 
 #include <math.h>
 
@@ -53,11 +54,14 @@ typedef struct RowReader {
     Oid type;
     int32 typmod;
     TupleDesc descriptor;
+    TypeCacheEntry *named_type; /* NULL for an anonymous record, which cannot be altered */
+    uint64 descriptor_id;
     NameList names; /* of the attributes; dropped columns are not among them */
     Attribute *attributes;
     Datum *values;
     bool *nulls;
-    int *offsets; /* of each value in a row without NULLs; NULL unless all are passed by value */
+    int *offsets;   /* of each value in a row without NULLs; NULL unless all are passed by value */
+    bool all_words; /* such a row is an array of Datums */
     char plain_header[SizeofHeapTupleHeader]; /* of the last such row */
 } RowReader;
 
@@ -72,12 +76,18 @@ typedef struct Cell {
 
 Attribute describe_attribute(char *name, Oid type);
 
-RowReader *row_reader_create(HeapTupleHeader row);
+RowReader *row_reader_create(Oid type, int32 typmod);
 
 static inline bool row_reader_fits(const RowReader *reader, HeapTupleHeader row)
 {
     return reader->type == HeapTupleHeaderGetTypeId(row) &&
            reader->typmod == HeapTupleHeaderGetTypMod(row);
+}
+
+/* PL/pgSQL keeps a function's cache for a whole transaction, in which a table can be altered. */
+static inline bool row_reader_is_stale(const RowReader *reader)
+{
+    return reader->named_type && reader->named_type->tupDesc_identifier != reader->descriptor_id;
 }
 
 void read_row(RowReader *reader, HeapTupleHeader row);

@@ -102,6 +102,9 @@ void state_add_array(FitState *state, Datum x, Datum y, double weight)
     if (!check_weight(state, weight))
         return;
 
+    if (VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(x)))
+        x = read_toasted(&state->memory->toast_reader, x);
+
     FeatureArray array = read_feature_array(x);
 
     if (unlikely(array.length + 1 != state->data.n_dense))
