@@ -57,17 +57,6 @@ static size_t bytes_needed(const sbl_settings *settings, extent size)
     return sizeof(double) * length * size.n_centers;
 }
 
-static double total_weight(const sbl_table *table)
-{
-    double sum = 0;
-
-    if (!table->weights)
-        return table->n_rows;
-    for (int row = 0; row < table->n_rows; row++)
-        sum += table->weights[row];
-    return sum;
-}
-
 /* The function's shift and scale. Returns the root mean square distance from the inputs' mean. */
 static double scale_inputs(const sbl_env *env, const sbl_settings *settings, const sbl_model *model,
                            sbl_kernel_function *function)
@@ -105,17 +94,61 @@ static sbl_status describe(const sbl_env *env, const sbl_table *table, sbl_model
     return status;
 }
 
-static sbl_kernel_problem pose(const sbl_env *env, const sbl_settings *settings, sbl_sample sample,
-                               const sbl_kernel_function *function, extent size)
+static double total_weight(const sbl_table *table)
 {
-    sample.table.n_rows = size.n_rows;
-    return (sbl_kernel_problem){
+    double sum = 0;
+
+    for (int row = 0; row < table->n_rows; row++)
+        sum += table->weights ? table->weights[row] : 1;
+    return sum;
+}
+
+/* A problem on the first rows of the sample, without candidates. */
+static sbl_kernel_problem pose(const sbl_env *env, const sbl_settings *settings, sbl_sample sample,
+                               const sbl_kernel_function *function, int n_rows)
+{
+    sample.table.n_rows = n_rows;
+
+    sbl_kernel_problem problem = {
         .settings = settings,
         .table = sample.table,
-        .n_effective = total_weight(&sample.table),
+        .left_out = sbl_sample_copies(env, &sample, settings->weights_are_counts),
         .function = *function,
-        .candidates = sbl_sample_points(env, &sample, function, size.n_centers),
     };
+
+    problem.table.weights = SBL_NEW(env, double, n_rows);
+    for (int row = 0; row < n_rows; row++) {
+        double weight = sample.table.weights ? sample.table.weights[row] : 1;
+
+        problem.table.weights[row] = weight;
+        problem.n_independent += weight > 0 ? weight / problem.left_out[row] : 0;
+    }
+    problem.n_independent = fmin(problem.n_independent, total_weight(&problem.table));
+    return problem;
+}
+
+/* Copies of a row are no further evidence for a centre, so the weights are scaled down. */
+static sbl_kernel_problem pose_choice(const sbl_env *env, const sbl_settings *settings,
+                                      sbl_sample sample, const sbl_kernel_function *function,
+                                      extent size)
+{
+    sbl_kernel_problem problem = pose(env, settings, sample, function, size.n_rows);
+    double discount = problem.n_independent / total_weight(&problem.table);
+
+    for (int row = 0; row < size.n_rows; row++) {
+        problem.table.weights[row] *= discount;
+        problem.left_out[row] *= discount;
+    }
+    sample.table.n_rows = size.n_rows;
+    problem.candidates = sbl_sample_points(env, &sample, function, size.n_centers);
+    return problem;
+}
+
+static void free_problem(const sbl_env *env, sbl_kernel_problem *problem)
+{
+    sbl_points_free(env, &problem->candidates);
+    sbl_free(env, problem->table.weights);
+    sbl_free(env, problem->left_out);
 }
 
 static sbl_status run_trial(const sbl_env *env, sbl_kernel_problem *problem, double length_scale,
@@ -147,8 +180,8 @@ static bool challenge(const sbl_env *env, sbl_kernel_problem *problem, double le
 
     /* A poor fit with few centres has only stopped on a low peak. */
     bool too_narrow =
-        trial.merit < best->merit - HOPELESS_MERIT * problem->n_effective &&
-        trial.centers.count > fmin(1.5 * best->centers.count + 5, 0.1 * problem->n_effective);
+        trial.merit < best->merit - HOPELESS_MERIT * problem->n_independent &&
+        trial.centers.count > fmin(1.5 * best->centers.count + 5, 0.1 * problem->n_independent);
 
     sbl_kernel_trial_free(env, &trial);
     return !too_narrow;
@@ -188,10 +221,10 @@ static sbl_status choose_centers(const sbl_env *env, const sbl_settings *setting
     env->require_memory(env->context, bytes_needed(settings, size));
     if (length_scale == 0) {
         extent part = search_extent(settings, size);
-        sbl_kernel_problem problem = pose(env, settings, *sample, function, part);
+        sbl_kernel_problem problem = pose_choice(env, settings, *sample, function, part);
 
         search_length_scale(env, &problem, spread, trial);
-        sbl_points_free(env, &problem.candidates);
+        free_problem(env, &problem);
         if (!trial->model.outputs)
             return SBL_OUT_OF_RANGE;
         if (part.n_rows == size.n_rows && part.n_centers == size.n_centers)
@@ -200,10 +233,10 @@ static sbl_status choose_centers(const sbl_env *env, const sbl_settings *setting
         sbl_kernel_trial_free(env, trial);
     }
 
-    sbl_kernel_problem problem = pose(env, settings, *sample, function, size);
+    sbl_kernel_problem problem = pose_choice(env, settings, *sample, function, size);
     sbl_status status = run_trial(env, &problem, length_scale, trial);
 
-    sbl_points_free(env, &problem.candidates);
+    free_problem(env, &problem);
     return status;
 }
 
@@ -281,17 +314,16 @@ static sbl_status refit(const sbl_env *env, const sbl_settings *settings, const 
                         const sbl_kernel_function *function, sbl_kernel_trial *trial)
 {
     sbl_kernel_trial start = *trial;
-    sbl_kernel_problem problem = {
-        .settings = settings,
-        .table = sample->table,
-        .function = *function,
-        .candidates = sort_centers(env, function, &start),
-        .start = &start.model,
-        .settled = selection_extent(settings, sample).n_rows == sample->table.n_rows,
-    };
+    int n_rows = sample->table.n_rows;
+    sbl_kernel_problem problem = pose(env, settings, *sample, function, n_rows);
+
+    problem.candidates = sort_centers(env, function, &start);
+    problem.start = &start.model;
+    problem.settled = selection_extent(settings, sample).n_rows == n_rows;
+
     sbl_status status = run_trial(env, &problem, start.length_scale, trial);
 
-    sbl_points_free(env, &problem.candidates);
+    free_problem(env, &problem);
     sbl_kernel_trial_free(env, &start);
     return status;
 }

@@ -43,11 +43,12 @@ static sbl_status fit_boldly(const sbl_env *env, sbl_kernel_problem problem, sbl
 {
     sbl_settings settings = *problem.settings;
     int n_rows = problem.table.n_rows;
-    int most = (int)fmin(problem.candidates.count, 1 + problem.n_effective / ROWS_PER_BOLD_CENTER);
+    int most =
+        (int)fmin(problem.candidates.count, 1 + problem.n_independent / ROWS_PER_BOLD_CENTER);
     double *weights = SBL_NEW(env, double, n_rows);
 
     for (int row = 0; row < n_rows; row++)
-        weights[row] = BOLDNESS * (problem.table.weights ? problem.table.weights[row] : 1);
+        weights[row] = BOLDNESS * problem.table.weights[row];
     settings.tolerance = BOLD_TOLERANCE;
     settings.max_features = settings.max_features > 0 ? SBL_MIN(settings.max_features, most) : most;
     problem.settings = &settings;
@@ -76,8 +77,7 @@ static double thin_counts(const sbl_env *env, double dispersion, sbl_table *tabl
 
         counts[row] = count;
         offset[row] = (table->offset ? table->offset[row] : 0) - log(dispersion);
-        correction -=
-            (table->weights ? table->weights[row] : 1) * (saturated + log(dispersion) / 2);
+        correction -= table->weights[row] * (saturated + log(dispersion) / 2);
     }
     table->y = counts;
     table->offset = offset;

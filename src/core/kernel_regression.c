@@ -19,6 +19,10 @@
  */
 #define RIDGE 32
 
+/* See choose_centers(). The price is in nats. */
+#define ROWS_PER_CROWDED_CENTER 3
+#define CROWDED_PRICE 1.0
+
 /* See judge(). */
 #define SELECTION_EXPONENT 3
 #define JUDGED_ROWS 50000
@@ -38,7 +42,7 @@ static sbl_status build_design(const sbl_env *env, const sbl_kernel_problem *pro
 
     for (int first = 0; first < table->n_rows; first += block.n_rows) {
         block.n_rows = SBL_MIN(BLOCK_ROWS, table->n_rows - first);
-        block.weights = table->weights ? table->weights + first : NULL;
+        block.weights = table->weights + first;
         sbl_progress(env, "evaluating the kernel", first, 0);
         sbl_kernel_block(env, &problem->function, &problem->candidates,
                          table->x + (size_t)first * table->n_features, block.n_rows, values + 1,
@@ -82,11 +86,30 @@ static void scale_overlaps(sbl_design *design, double factor)
 static void climb_boldly(const sbl_env *env, sbl_design design, sbl_search search,
                          sbl_solution *solution)
 {
-    search.max_features = (int)fmin(search.max_features, design.n / 3);
     search.noise_variance /= BOLDNESS;
     search.tolerance = BOLD_TOLERANCE;
     design.n *= BOLDNESS;
     sbl_sequential_solve(env, &design, &search, solution);
+}
+
+/*
+ * With rough or narrow kernels the evidence can rise all the way to a centre on every row and no
+ * noise. A climb that heads there goes on with a price on each centre.
+ */
+static sbl_solution choose_centers(const sbl_env *env, const sbl_design *design, sbl_search search)
+{
+    sbl_search bounded = search;
+    sbl_solution solution = {0};
+    double crowded = ceil(design->n / ROWS_PER_CROWDED_CENTER);
+
+    bounded.max_features = (int)fmin(search.max_features, crowded);
+    climb_boldly(env, *design, bounded, &solution);
+    sbl_sequential_solve(env, design, &bounded, &solution);
+    if (solution.n_active < crowded)
+        return solution;
+    search.least_price = fmax(search.least_price, CROWDED_PRICE);
+    sbl_sequential_solve(env, design, &search, &solution);
+    return solution;
 }
 
 static sbl_solution solution_from(const sbl_env *env, const sbl_design *design,
@@ -119,9 +142,10 @@ static sbl_solution solve(const sbl_env *env, const sbl_kernel_problem *problem,
         double ridge = RIDGE * design->rounding;
 
         scale_overlaps(design, 1 / (1 + ridge));
-        if (!problem->start)
-            climb_boldly(env, *design, search, &solution);
-        sbl_sequential_solve(env, design, &search, &solution);
+        if (problem->start)
+            sbl_sequential_solve(env, design, &search, &solution);
+        else
+            solution = choose_centers(env, design, search);
         scale_overlaps(design, 1 + ridge);
         for (int k = 0; k < solution.n_active; k++)
             solution.precision[k] += ridge;
@@ -157,7 +181,7 @@ static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
     double at_pivot = sbl_posterior_mean(posterior, posterior->pivot);
 
     for (size_t row = 0; row < (size_t)n_rows; row++) {
-        double weight = table->weights ? table->weights[first + row] : 1;
+        double weight = table->weights[first + row];
         double error = table->y[first + row] - at_pivot;
         double variance = posterior->pivot_variance;
 
@@ -166,9 +190,8 @@ static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
             variance += features[row * size + k] * spread[row * size + k];
         }
 
-        /* A count stands for several rows, of which only one is left out. */
-        double left_out = problem->settings->weights_are_counts ? fmin(weight, 1) : weight;
-        double leverage = fmin(left_out * variance / posterior->noise_variance, 0.999);
+        double leverage =
+            fmin(problem->left_out[first + row] * variance / posterior->noise_variance, 0.999);
 
         sums->weight += weight;
         sums->left_out += weight * error * error / ((1 - leverage) * (1 - leverage));
@@ -195,7 +218,7 @@ static void judge(const sbl_env *env, const sbl_kernel_problem *problem, const s
     for (int first = 0; first < n_rows; first += BLOCK_ROWS)
         add_errors(env, problem, trial, first, SBL_MIN(BLOCK_ROWS, n_rows - first), &sums);
 
-    double share = trial->centers.count / design->weight;
+    double share = trial->centers.count / problem->n_independent;
     double left_out = sums.left_out / sums.weight;
     double claimed = sums.claimed / sums.weight;
     double at_worst = design->target.norm * design->target.norm / design->weight;
@@ -207,7 +230,7 @@ static void judge(const sbl_env *env, const sbl_kernel_problem *problem, const s
     double expected =
         share < INTERPOLATING_SHARE ? left_out * pow(1 - share, -SELECTION_EXPONENT) : at_worst;
 
-    trial->merit = -0.5 * design->weight * log(expected);
+    trial->merit = -0.5 * problem->n_independent * log(expected);
     trial->excess_variance = fmax(fmin(expected, at_worst) - claimed, 0);
 }
 

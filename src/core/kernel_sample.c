@@ -11,6 +11,9 @@
 /* The spacing is measured at about this many points. */
 #define SPACED_POINTS 100
 
+/* A row that comes this often is a common case, which new rows will repeat too. */
+#define MOST_COPIES 8
+
 typedef struct keyed_row {
     double key;
     int row;
@@ -166,6 +169,41 @@ sbl_sample sbl_sample_create(const sbl_env *env, sbl_table *table)
     sbl_free(env, shuffled);
     sample.table = *table;
     return sample;
+}
+
+typedef struct place_tally {
+    double weight;
+    double copies;
+    double target; /* NaN once two rows differ, which shows that they are not copies */
+} place_tally;
+
+double *sbl_sample_copies(const sbl_env *env, const sbl_sample *sample, bool weights_are_counts)
+{
+    const sbl_table *table = &sample->table;
+    place_tally *tallies = SBL_ZEROS(env, place_tally, sample->n_places);
+    double *left_out = SBL_NEW(env, double, table->n_rows);
+
+    for (int row = 0; row < table->n_rows; row++) {
+        place_tally *tally = &tallies[sample->place[row]];
+        double weight = table->weights ? table->weights[row] : 1;
+
+        if (row % ROWS_BETWEEN_CHECKS == 0)
+            sbl_check_interrupts(env);
+        tally->target = tally->copies == 0 || tally->target == table->y[row] ? table->y[row] : NAN;
+        tally->copies += weights_are_counts ? weight : 1;
+        tally->weight += weight;
+        left_out[row] = weights_are_counts ? fmin(weight, 1) : weight;
+    }
+    for (int row = 0; row < table->n_rows; row++) {
+        const place_tally *tally = &tallies[sample->place[row]];
+
+        if (row % ROWS_BETWEEN_CHECKS == 0)
+            sbl_check_interrupts(env);
+        if (!isnan(tally->target))
+            left_out[row] = tally->weight * fmin(MOST_COPIES / tally->copies, 1);
+    }
+    sbl_free(env, tallies);
+    return left_out;
 }
 
 sbl_points sbl_sample_points(const sbl_env *env, const sbl_sample *sample,

@@ -15,6 +15,12 @@ typedef struct sbl_sample {
 /* Replaces the table's arrays, and shares the new ones with it. */
 sbl_sample sbl_sample_create(const sbl_env *env, sbl_table *table);
 
+/*
+ * For each row, the weight that has to be left out with it for it to be new to a fit. That is its
+ * own, unless it has exact copies, as from a join.
+ */
+double *sbl_sample_copies(const sbl_env *env, const sbl_sample *sample, bool weights_are_counts);
+
 /* The first distinct inputs, `most` or fewer, in order of place. */
 sbl_points sbl_sample_points(const sbl_env *env, const sbl_sample *sample,
                              const sbl_kernel_function *function, int most);

@@ -10,8 +10,9 @@
 
 typedef struct sbl_kernel_problem {
     const sbl_settings *settings;
-    sbl_table table;
-    double n_effective;
+    sbl_table table;      /* always with weights */
+    double *left_out;     /* see sbl_sample_copies */
+    double n_independent; /* the effective number of rows, with copies counted once */
     sbl_kernel_function function;
     sbl_points candidates;
     const sbl_model *start; /* an earlier fit that kept just these candidates, or NULL */
@@ -23,7 +24,7 @@ typedef struct sbl_kernel_trial {
     double length_scale;
     sbl_points centers;
     sbl_model model;
-    double merit;           /* the log likelihood to expect of as many new rows, up to a constant */
+    double merit; /* the log likelihood to expect of n_independent new rows, less a constant */
     double excess_variance; /* as in sbl_kernel_doubt */
 } sbl_kernel_trial;
 
