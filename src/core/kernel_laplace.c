@@ -43,8 +43,8 @@ static sbl_status fit_boldly(const sbl_env *env, sbl_kernel_problem problem, sbl
 {
     sbl_settings settings = *problem.settings;
     int n_rows = problem.table.n_rows;
-    int most =
-        (int)fmin(problem.candidates.count, 1 + problem.n_independent / ROWS_PER_BOLD_CENTER);
+    int most = (int)fmin(problem.candidates.count,
+                         1 + round(problem.n_independent) / ROWS_PER_BOLD_CENTER);
     double *weights = SBL_NEW(env, double, n_rows);
 
     for (int row = 0; row < n_rows; row++)

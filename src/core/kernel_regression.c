@@ -94,20 +94,22 @@ static void climb_boldly(const sbl_env *env, sbl_design design, sbl_search searc
 
 /*
  * With rough or narrow kernels the evidence can rise all the way to a centre on every row and no
- * noise. A climb that heads there goes on with a price on each centre.
+ * noise, unless that is known. A climb that heads there goes on with a price on each centre.
  */
 static sbl_solution choose_centers(const sbl_env *env, const sbl_design *design, sbl_search search)
 {
     sbl_search bounded = search;
     sbl_solution solution = {0};
-    double crowded = ceil(design->n / ROWS_PER_CROWDED_CENTER);
+    double crowded = ceil(round(design->n) / ROWS_PER_CROWDED_CENTER);
 
     bounded.max_features = (int)fmin(search.max_features, crowded);
     climb_boldly(env, *design, bounded, &solution);
-    sbl_sequential_solve(env, design, &bounded, &solution);
-    if (solution.n_active < crowded)
-        return solution;
-    search.least_price = fmax(search.least_price, CROWDED_PRICE);
+    if (search.noise_variance == 0) {
+        sbl_sequential_solve(env, design, &bounded, &solution);
+        if (solution.n_active < crowded)
+            return solution;
+        search.least_price = fmax(search.least_price, CROWDED_PRICE);
+    }
     sbl_sequential_solve(env, design, &search, &solution);
     return solution;
 }

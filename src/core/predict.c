@@ -23,6 +23,22 @@ sbl_interval sbl_regression_interval(const sbl_model *model, const double *x,
     return sbl_interval_around(mean, variance, quantile);
 }
 
+sbl_interval sbl_widen_count_interval(const sbl_kernel *kernel, const double *x,
+                                      sbl_interval interval, double quantile)
+{
+    double mean = interval.mean;
+    double sd = sqrt(sbl_kernel_extra_variance(kernel, x, mean));
+
+    if (sd == 0 || isinf(interval.sd))
+        return interval;
+    return (sbl_interval){
+        .mean = mean,
+        .sd = hypot(interval.sd, sd),
+        .lower = fmax(round(mean - hypot(mean - interval.lower, quantile * sd)), 0),
+        .upper = round(mean + hypot(interval.upper - mean, quantile * sd)),
+    };
+}
+
 double sbl_effect_variance(const sbl_model *model, int output, const int *positions, int count,
                            bool exclusive)
 {

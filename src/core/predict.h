@@ -22,6 +22,10 @@ sbl_interval sbl_regression_interval(const sbl_model *model, const double *x,
                                      const double *features, double extra_variance,
                                      double quantile);
 
+/* Adds what a kernel model doubts at x, keeping the bounds whole and not below 0. */
+sbl_interval sbl_widen_count_interval(const sbl_kernel *kernel, const double *x,
+                                      sbl_interval interval, double quantile);
+
 /*
  * The training variance of the summed effect of some relevant inputs of a linear model, given by
  * their positions in `relevant`: either one number, or indicators that exclude each other.

@@ -42,6 +42,10 @@ static Datum predict_interval(FunctionCallInfo fcinfo, InputReader read_inputs)
             ? sbl_count_interval(&model->core, model->features, model->offset, imputed,
                                  model->quantile_level)
             : sbl_regression_interval(&model->core, model->x, model->features, imputed, quantile);
+
+    if (model->core.family == SBL_POISSON && model->core.kernel)
+        interval = sbl_widen_count_interval(model->core.kernel, model->x, interval, quantile);
+
     Datum values[] = {Float8GetDatum(interval.mean), Float8GetDatum(interval.sd),
                       Float8GetDatum(interval.lower), Float8GetDatum(interval.upper)};
     bool nulls[lengthof(values)] = {false};

@@ -75,10 +75,10 @@ def test_excess_variance_comes_from_refitting_without_each_row(db):
     assert_allclose(np.mean(db.predict(model, x).sd ** 2), expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
-def test_no_single_prior_variance_raises_the_evidence(db, kernel):
+@pytest.mark.parametrize(("kernel", "noise"), [("rbf", {}), ("laplacian", {"noise_variance": 0.1})])
+def test_no_single_prior_variance_raises_the_evidence(db, kernel, noise):
     x, y = wavy(50, seed=4)
-    model, features = fit_with_features(db, x, y, kernel, tolerance=1e-8)
+    model, features = fit_with_features(db, x, y, kernel, tolerance=1e-8, **noise)
     phi, t = features(x, x), y - y.mean()
     phi -= phi.mean(axis=0)
     gamma = (x[:, None] == model.centers).all(axis=2) @ model.gamma
@@ -249,6 +249,11 @@ def test_automatic_length_scale_does_not_chase_noise(db):
     rng = np.random.default_rng(16)
     model = db.fit(rng.standard_normal((300, 5)), rng.standard_normal(300), kernel="rbf")
     assert len(model.centers) <= 6 and model.noise_variance > 0.8
+
+
+def test_a_rough_kernel_does_not_put_a_center_on_every_row(db):
+    model = db.fit(*friedman(200, seed=22), kernel="laplacian")
+    assert len(model.centers) < 70 and model.noise_variance > 0.5
 
 
 @pytest.mark.parametrize("options", [{}, {"length_scale": 1, "standardize": False}])

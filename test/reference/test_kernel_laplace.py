@@ -1,0 +1,98 @@
+"""Kernel models of classes and counts, against a dense Laplace approximation."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.kernels import kernel_matrix
+from support.laplace import laplace
+
+
+def rings(n_rows, classes, seed):
+    """Classes by distance from the origin, which no linear model can tell apart. 0 gives counts."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((n_rows, 2))
+    radius = np.hypot(*x.T)
+    if classes == 0:
+        return x, rng.poisson(8 * np.exp(-radius)).astype(float)
+    edges = np.quantile(radius, np.arange(1, classes) / classes)
+    return x, np.searchsorted(edges, radius + 0.15 * rng.standard_normal(n_rows))
+
+
+def fit(db, x, y, classes, weight=None, **options):
+    aggregate = "sbl_fit_classifier" if classes else "sbl_fit_poisson"
+    return db.fit(x, y, weight, aggregate, **({"kernel": "rbf"} | options))
+
+
+def each_row(db, call, model, x):
+    db.load("unseen", id=np.arange(len(x)), x=np.asarray(x, dtype=float))
+    kind = "sbl_classifier" if hasattr(model, "classes") else "sbl_model"
+    return db.column(
+        f"WITH stored AS MATERIALIZED (SELECT %s::{kind} AS m) "
+        f"SELECT {call} FROM stored, unseen ORDER BY id",
+        model.literal,
+    )
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "polynomial"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_mode_and_evidence_match_the_dense_ones(db, classes, kernel, weighted):
+    x, y = rings(120, classes, seed=1)
+    weight = np.random.default_rng(2).integers(1, 3, len(y)).astype(float) if weighted else None
+    options = {"kernel": kernel, "length_scale": 1.5, "standardize": False}
+    model = fit(db, x, y, classes, weight, weight_kind="counts", **options)
+    dense = laplace(kernel_matrix(kernel, x, model.centers, 1.5), y, model.gamma, classes, weight)
+
+    assert model.converged and model.centers.tolist() == sorted(model.centers.tolist())
+    assert_allclose(np.atleast_2d(model.weights), dense.weights, rtol=1e-5, atol=1e-7)
+    assert_allclose(model.log_evidence, dense.log_evidence, rtol=1e-7)
+
+
+@pytest.mark.parametrize(("classes", "accuracy"), [(2, 0.88), (4, 0.72)])
+def test_automatic_length_scale_separates_rings(db, classes, accuracy):
+    x, y = rings(1300, classes, seed=3)
+    model = fit(db, x[:300], y[:300], classes)
+    probabilities = each_row(db, "sbl_probabilities(m, x)", model, x[300:])
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert np.mean(probabilities.argmax(axis=1) == y[300:]) > accuracy
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_row_order_and_units_change_nothing(db, classes):
+    x, y = rings(150, classes, seed=4)
+    order = np.random.default_rng(0).permutation(len(y))
+    model = fit(db, x, y, classes, max_centers=50)
+    assert fit(db, x[order], y[order], classes, max_centers=50).literal == model.literal
+    scaled = fit(db, x * [1e-9, 1e9], y, classes, max_centers=50)
+    assert_array_equal(scaled.centers, model.centers * [1e-9, 1e9])
+    assert_allclose(scaled.weights, model.weights, rtol=1e-6)
+
+
+@pytest.mark.parametrize("labels", [[0] * 20 + [1] * 20, [0] * 39 + [1], [5] * 40])
+def test_separable_lone_and_single_classes_stay_finite(db, labels):
+    x = np.arange(40.0)[:, None]
+    model = fit(db, x, np.array(labels), 2)
+    probabilities = each_row(db, "sbl_probabilities(m, x)", model, [[0], [39], [1e6]])
+    assert np.isfinite(model.weights).all() and probabilities[0, 0] > 0.9
+    assert_allclose(probabilities.sum(axis=1), 1)
+
+
+def test_overdispersed_counts_do_not_buy_more_centers(db):
+    rng = np.random.default_rng(5)
+    x = rng.random((400, 1))
+    rate = 100 * np.exp(np.sin(5 * x[:, 0]))
+    model = fit(db, x, rng.poisson(rate * rng.gamma(2, 0.5, len(x))).astype(float), 0)
+    assert len(model.centers) <= 8
+    assert np.mean(np.log(each_row(db, "sbl_predict(m, x)", model, x) / rate) ** 2) < 0.03
+
+
+def test_weights_are_fitted_on_rows_past_those_that_chose_the_centers(db):
+    x, y = rings(25_000, 2, seed=6)
+    model = fit(db, x, y, 2, length_scale=1.5, standardize=False, max_centers=10)
+    dense = laplace(kernel_matrix("rbf", x, model.centers, 1.5), y, model.gamma, 2)
+    assert_allclose(model.weights, dense.weights[0], rtol=1e-5)
+
+
+def test_sd_of_counts_far_from_the_data_is_at_least_theirs(db):
+    x, y = rings(200, 0, seed=7)
+    assert np.all(db.predict(fit(db, x, y, 0), [[40, 0], [-1e6, 1e6]]).sd >= y.std())
