@@ -6,9 +6,17 @@ import pytest
 
 STORE = """
     CREATE TABLE models AS
-    SELECT sbl_fit(ARRAY[age, bmi, bp, s5], progression) AS m FROM diabetes;
+    SELECT sbl_fit(d, 'progression') AS linear,
+           sbl_fit(d, 'progression', '{"kernel": "rbf", "length_scale": 4}') AS kernel,
+           sbl_fit_poisson(d, 'progression') AS counts,
+           sbl_fit_classifier(ARRAY[bmi, s5], progression > 140) AS classifier,
+           sbl_stats_agg(d, 'progression') AS statistics
+    FROM diabetes d;
     CREATE VIEW predictions AS
-    SELECT sbl_predict_interval(m, ARRAY[age, bmi, bp, s5]) FROM models, diabetes;
+    SELECT p.*, sbl_predict_row(kernel, d) AS kernel, sbl_predict_row(counts, d) AS counts,
+           sbl_probability(classifier, ARRAY[bmi, s5]),
+           round(sbl_predict_row(sbl_solve(statistics), d)) AS solved
+    FROM models, diabetes d, sbl_predict_interval_row(linear, d) p;
 """
 READ = "SELECT p::text FROM predictions p ORDER BY 1"
 
@@ -19,7 +27,8 @@ UPGRADE = """
     "$cluster" server new start >/dev/null
     "$cluster" server new stop
     "$cluster" as-server env -C new pg_upgrade --no-sync -b "$old_bin" -B "$SBL_BINDIR" \
-        -d "$old_data" -D "$SBL_CLUSTER/new/data" >&2
+        -d "$old_data" -D "$SBL_CLUSTER/new/data" >&2 ||
+        { tail "$SBL_CLUSTER"/new/data/pg_upgrade_output.d/*/log/*dump_[0-9]*.log >&2; false; }
     psql -XAt -h "$("$cluster" server new start)" -c 'SHOW server_version_num' -c "$4"
 """
 
