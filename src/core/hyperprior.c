@@ -141,10 +141,14 @@ static void diagnose_joint(const sbl_env *env, const sbl_design *design,
     *diagnosis = (sbl_diagnosis){
         .gain = SBL_ZEROS(env, double, m),
         .cause = SBL_NEW(env, int, m),
-        .digits = triangle->n_rows == triangle->n_columns
-                      ? sbl_trusted_digits(design, solution, inverse)
-                      : digits_of_basis(design, triangle),
+        .digits = triangle->n_rows < triangle->n_columns ? digits_of_basis(design, triangle) : 0,
     };
+    /* Both counts are cautious, and this one is the dearer. */
+    if (diagnosis->digits < 2 * SBL_LEAST_DIGITS) {
+        int digits = sbl_trusted_digits(design, solution, inverse);
+
+        diagnosis->digits = SBL_MAX(diagnosis->digits, digits);
+    }
     for (int k = 0; k < solution->n_active; k++) {
         active[solution->active[k]] = true;
         diagnosis->gain[solution->active[k]] =

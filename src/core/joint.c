@@ -136,7 +136,7 @@ static bool choose_basis(climb *state)
     return isfinite(state->objective);
 }
 
-/* L-BFGS's two loops (Nocedal, 1980). Returns the gain that its model predicts. */
+/* The two loops of L-BFGS. Returns the gain that its model predicts. */
 static double plan_step(climb *state)
 {
     int n = state->n_variables;

@@ -19,6 +19,7 @@ typedef struct elimination {
     int *pivots;
     double *factor; /* Rᵀ, in the order of the features and of the pivots, with zᵀ below it */
     double *remaining; /* each feature's squared distance from the pivots; 0 once it is in them */
+    bool *open;        /* whether a feature is in use and is not a pivot */
 } elimination;
 
 static void eliminate(const sbl_env *env, elimination *work, int pivot)
@@ -40,15 +41,18 @@ static void eliminate(const sbl_env *env, elimination *work, int pivot)
     double length = sqrt(work->remaining[pivot]);
     double least = DEPENDENCE * design->rounding;
 
-    cblas_dscal(m + 1, 1 / length, column, 1);
+    work->open[pivot] = false;
+    work->remaining[pivot] = 0;
     for (int j = 0; j < m; j++) {
-        double remaining = work->remaining[j] - column[j] * column[j];
+        /* Rounding error left in a dependent column would be magnified by a large γ. */
+        bool is_real = work->remaining[j] > 0 || (work->open[j] && fabs(column[j]) > least);
 
-        column[j] = work->remaining[j] > 0 ? column[j] : 0;
-        work->remaining[j] = remaining > least ? remaining : 0;
+        column[j] = is_real ? column[j] / length : 0;
+        work->remaining[j] -= column[j] * column[j];
+        work->remaining[j] = work->remaining[j] > least ? work->remaining[j] : 0;
     }
     column[pivot] = length;
-    work->remaining[pivot] = 0;
+    column[m] /= length;
     work->pivots[work->rank++] = pivot;
 }
 
@@ -66,16 +70,15 @@ static int heaviest_feature(const elimination *work, const double *gamma)
     return best;
 }
 
-/* Lays out the features that are `wanted`, and then the pivots from last to first. */
-static void arrange(const sbl_env *env, const elimination *work, const bool *wanted,
-                    sbl_triangle *triangle)
+/* Lays out the open features, and then the pivots from last to first. */
+static void arrange(const sbl_env *env, const elimination *work, sbl_triangle *triangle)
 {
     int m = work->design->n_features;
     size_t rank = triangle->n_rows = work->rank;
 
     triangle->feature = SBL_NEW(env, int, m);
     for (int j = 0; j < m; j++) {
-        if (wanted[j])
+        if (work->open[j])
             triangle->feature[triangle->n_columns++] = j;
     }
     for (int k = work->rank - 1; k >= 0; k--)
@@ -110,8 +113,8 @@ sbl_triangle sbl_triangle_from_design(const sbl_env *env, const sbl_design *desi
 {
     int m = design->n_features;
     int row_rank = design->rows ? design->n_rows - design->intercept : m + 1;
-    elimination work = {.design = design, .remaining = SBL_NEW(env, double, m)};
-    bool *wanted = SBL_NEW(env, bool, m);
+    elimination work = {
+        .design = design, .remaining = SBL_NEW(env, double, m), .open = SBL_ZEROS(env, bool, m)};
     sbl_triangle triangle = {0};
 
     for (int j = 0; j < m; j++) {
@@ -131,17 +134,15 @@ sbl_triangle sbl_triangle_from_design(const sbl_env *env, const sbl_design *desi
     triangle.n_kept = work.rank;
     triangle.n = design->n - work.rank;
     for (int j = 0; j < m; j++)
-        wanted[j] = work.remaining[j] > 0 && work.rank < work.most;
-    for (int pivot; (pivot = heaviest_feature(&work, gamma)) != SBL_NONE;) {
+        work.open[j] = work.remaining[j] > 0 && work.rank < work.most;
+    for (int pivot; (pivot = heaviest_feature(&work, gamma)) != SBL_NONE;)
         eliminate(env, &work, pivot);
-        wanted[pivot] = false;
-    }
-    arrange(env, &work, wanted, &triangle);
+    arrange(env, &work, &triangle);
     measure_outside(env, design, work.rank == row_rank, &triangle);
     sbl_free(env, work.pivots);
     sbl_free(env, work.factor);
     sbl_free(env, work.remaining);
-    sbl_free(env, wanted);
+    sbl_free(env, work.open);
     return triangle;
 }
 
