@@ -142,7 +142,7 @@ def check_translation(bench: Bench) -> None:
 def check_leakage(bench: Bench) -> None:
     for exclude, expected in [(("instant",), 1), (BIKES.exclude, 0)]:
         summary = bench.db.value(f"SELECT sbl_summary({fit('cnt', *exclude)}) FROM bike_hour t")
-        warned = "leakage" in summary and "registered, casual" in summary
+        warned = "leakage" in summary and (not expected or "registered, casual" in summary)
         label = "with" if expected else "without"
         bench.check(f"bike_hour {label} cnt's parts: leakage warned", warned, expected, expected)
 

@@ -11,7 +11,6 @@ DECLARE
 BEGIN
     FOR kind IN
         SELECT * FROM (VALUES ('sbl_model', ''), ('sbl_classifier', ', class text')) AS k (type, class)
-        WHERE to_regtype(type) IS NOT NULL
     LOOP
         FOR reader IN
             SELECT * FROM (VALUES

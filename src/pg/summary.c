@@ -17,6 +17,7 @@ PG_FUNCTION_INFO_V1(sbl_summary);
 #define BAR_WIDTH 14
 #define MOST_LISTED 12
 #define MOST_CELLS 7
+#define FEW_ROWS 10
 
 typedef struct Report {
     StringInfoData out;
@@ -26,6 +27,7 @@ typedef struct Report {
     ColumnFinding *columns;
     int n_relevant_columns;
     int cursor; /* the width of the line so far, in a paragraph */
+    int hanging; /* the extra indent of its later lines */
 } Report;
 
 /* A name, figures, and a bar. */
@@ -46,8 +48,11 @@ static void add_phrase(Report *report, const char *phrase)
 {
     int width = display_width(phrase) + 1;
 
-    if (report->cursor >= LABEL_WIDTH && report->cursor + width > PAGE_WIDTH)
+    if (report->cursor >= LABEL_WIDTH && report->cursor + width > PAGE_WIDTH) {
         start_paragraph(report, "");
+        appendStringInfoSpaces(&report->out, report->hanging);
+        report->cursor += report->hanging;
+    }
     appendStringInfo(&report->out, " %s", phrase);
     report->cursor += width;
 }
@@ -341,6 +346,23 @@ static void list_columns(Report *report)
     add_labelled_list(report, "By column", list);
 }
 
+/* Such a weight says more about those rows than about the level. */
+static void list_rare_levels(Report *report)
+{
+    const Model *model = report->model;
+    NameList list = empty_list(model->n_used);
+
+    for (int k = 0; k < model->n_used && model->encoding; k++) {
+        int i = model->used[k];
+        double rows = fmax(rint(model->core.input_mean[i] * model->core.n_effective), 1);
+
+        if (model->encoding->inputs[i].role != INPUT_VALUE && rows < FEW_ROWS)
+            list.names[list.count++] = psprintf("%s (%s)", model->names.names[i], display_counted(rows, "row"));
+    }
+    add_blank_line(report);
+    add_labelled_list(report, "Rare levels", list);
+}
+
 static void list_substitutes(Report *report)
 {
     const Model *model = report->model;
@@ -348,6 +370,7 @@ static void list_substitutes(Report *report)
     int count = 0;
 
     add_blank_line(report);
+    report->hanging = 4;
     for (int k = 0; k < posterior->n_relevant; k++) {
         NameList substitutes = substitutes_of(model, posterior->relevant[k]);
 
@@ -359,6 +382,7 @@ static void list_substitutes(Report *report)
         add_phrase(report, "stands for");
         add_list(report, substitutes, 4, "");
     }
+    report->hanging = 0;
     add_remainder(report, count, "sbl_weights");
 }
 
@@ -412,6 +436,7 @@ Datum sbl_summary(PG_FUNCTION_ARGS)
         add_legend(&report);
     if (!core->kernel) {
         list_columns(&report);
+        list_rare_levels(&report);
         list_substitutes(&report);
     }
     list_left_out(&report);

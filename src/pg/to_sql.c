@@ -148,7 +148,7 @@ static char *level_sql(const Translation *translation, const Input *input)
         const char *const *names = input->part == 0 ? months : days;
 
         for (int i = 0; names[i]; i++) {
-            if (strcmp(names[i], input->level) == 0)
+            if (strncmp(names[i], input->level, 3) == 0)
                 return psprintf("%d", input->part == 0 ? i + 1 : i);
         }
     }
