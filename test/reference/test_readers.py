@@ -45,7 +45,7 @@ def check_explanation(db, aggregate, predicted):
     assert_same(found, predicted[300:])
 
 
-def check_pictures(db, has_kernel):
+def check_pictures(db, options):
     weights = db.rows("SELECT name, weight FROM model, sbl_weights(m) WHERE relevant")
     svg = ElementTree.fromstring(db.value("SELECT sbl_plot(m, 1000) FROM model"))
     labels = {text.text for text in svg.iter(f"{SVG}text")}
@@ -59,9 +59,10 @@ def check_pictures(db, has_kernel):
 
     summary = db.value("SELECT sbl_summary(m, 1000) FROM model")
     bars = re.findall(r"\d [-+#]+$", summary, re.M)
-    assert len(bars) == len(sizes if has_kernel else weights)
+    assert len(bars) == len(sizes if "kernel" in options else weights)
     assert re.search(r"Left out +key \(it looks like a key\)", summary)
-    assert re.search(r"Constant +one", summary)
+    # Without an intercept, a constant takes its place.
+    assert re.search(r"Constant +one", summary) or options == {"intercept": False}
     assert "leakage" not in summary
 
 
@@ -74,7 +75,7 @@ def test_every_reader_on_every_kind_of_model(db, kind):
     assert len(set(predicted)) > 1
     check_translation(db, predicted)
     check_explanation(db, aggregate, predicted)
-    check_pictures(db, "kernel" in options)
+    check_pictures(db, options)
 
 
 def test_translation_runs_without_the_extension(db, new_database):
