@@ -232,7 +232,14 @@ bool sbl_fit_is_suspect(const sbl_model *model)
     const sbl_posterior *posterior = model->outputs;
     /* A kernel separates any classes that do not overlap, which is no sign of a fault. */
     bool separates = model->family == SBL_CLASSES && !model->kernel;
+    double unexplained = 1 - posterior->explained;
 
+    /* Without an intercept, merely reaching the target's mean counts as explaining it. */
+    if (!sbl_has_intercept(posterior)) {
+        if (model->family != SBL_GAUSSIAN || model->target_sd == 0)
+            return false;
+        unexplained *= 1 + pow(model->target_mean / model->target_sd, 2);
+    }
     return posterior->n_relevant > 0 && model->n_effective >= 2 * posterior->n_relevant + 5 &&
-           posterior->explained >= (separates ? SUSPECT_DEVIANCE_SHARE : SUSPECT_VARIANCE_SHARE);
+           1 - unexplained >= (separates ? SUSPECT_DEVIANCE_SHARE : SUSPECT_VARIANCE_SHARE);
 }

@@ -4,6 +4,11 @@
 
 #include "predict.h"
 
+static inline bool sbl_has_intercept(const sbl_posterior *posterior)
+{
+    return posterior->intercept != 0 || posterior->pivot_variance > 0;
+}
+
 /* Of the k-th relevant feature. The bounds lie `quantile` standard deviations away. */
 sbl_interval sbl_weight_estimate(const sbl_posterior *posterior, int k, double quantile);
 sbl_interval sbl_intercept_estimate(const sbl_env *env, const sbl_posterior *posterior,

@@ -26,7 +26,7 @@ typedef struct Report {
     int n_columns;
     ColumnFinding *columns;
     int n_relevant_columns;
-    int cursor; /* the width of the line so far, in a paragraph */
+    int cursor;  /* the width of the line so far, in a paragraph */
     int hanging; /* the extra indent of its later lines */
 } Report;
 
@@ -185,6 +185,8 @@ static void describe_fit(Report *report)
             psprintf("R-squared %.4f on the training rows", fmax(posterior->explained, 0)));
         if (!isnan(adjusted) && posterior->n_relevant > 0)
             add_words(report, psprintf("(adjusted %.4f)", adjusted));
+        if (!sbl_has_intercept(posterior))
+            add_words(report, "about 0, as there is no intercept");
         add_paragraph(
             report, "Noise SD",
             psprintf("%s%s; the target's SD is %s", display_number(sqrt(posterior->noise_variance)),
@@ -290,7 +292,7 @@ static void tabulate_weights(Report *report, int output)
                             : psprintf(weights[i].gain < 100 ? "%.1f" : "%.0e", weights[i].gain);
         row->cells[6] = psprintf("%.3f", row->bar);
     }
-    if (intercept.mean != 0 || intercept.sd != 0 || count == 0)
+    if (sbl_has_intercept(&model->core.outputs[output]) || count == 0)
         rows[n_rows++] = estimate_row("(intercept)", intercept);
     add_table(report, rows, n_rows);
     add_remainder(report, count, "sbl_weights");
@@ -357,7 +359,8 @@ static void list_rare_levels(Report *report)
         double rows = fmax(rint(model->core.input_mean[i] * model->core.n_effective), 1);
 
         if (model->encoding->inputs[i].role != INPUT_VALUE && rows < FEW_ROWS)
-            list.names[list.count++] = psprintf("%s (%s)", model->names.names[i], display_counted(rows, "row"));
+            list.names[list.count++] =
+                psprintf("%s (%s)", model->names.names[i], display_counted(rows, "row"));
     }
     add_blank_line(report);
     add_labelled_list(report, "Rare levels", list);

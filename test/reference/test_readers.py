@@ -173,7 +173,7 @@ def test_summary_shows_least_squares_when_every_feature_is_kept(db):
         ("sbl_fit(ARRAY[a, b], a + b + c, '{\"max_iterations\": 1}')", ["NOT CONVERGED"]),
         ("sbl_fit(ARRAY[a], 4)", ["the target is constant", "0 relevant of 1"]),
         ("sbl_fit(ARRAY[a], b) FILTER (WHERE i = 1)", ["1 used", "(intercept)"]),
-        ("sbl_fit(ARRAY[a], 4, '{\"kernel\": \"rbf\"}')", ["0 relevance vectors"]),
+        ('sbl_fit(ARRAY[a], 4, \'{"kernel": "rbf"}\')', ["0 relevance vectors"]),
         ("sbl_fit_classifier(ARRAY[a], 'only'::text)", ["Classes only"]),
         ("sbl_fit_poisson(ARRAY[a], round(exp(3 + a + 2 * c)))", ["Dispersion"]),
         ("sbl_fit(ARRAY[a * 1e-90, b * 1e90], (a + b + c) * 1e40)", ["e+1", "e-5"]),

@@ -63,7 +63,8 @@ scored AS (
     FROM inputs)
 SELECT *, CASE WHEN id % 50 <> 0 THEN random() END AS exposure, exp(y / 4)::int AS visits,
     y + 3 * random() > 14 AS high,
-    (ARRAY['lo''w', 'mid', 'top'])[1 + width_bucket(y + 3 * random(), '{{13,16}}'::float8[])] AS grade
+    (ARRAY['lo''w', 'mid', 'top'])[1 + width_bucket(y + 3 * random(), '{{13,16}}'::float8[])]
+        AS grade
 FROM scored
 """
 

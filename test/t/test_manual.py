@@ -11,8 +11,8 @@ MEMBERS = """
 
 def test_every_object_has_a_comment(db):
     rows = db.rows(
-        "SELECT pg_describe_object(classid, objid, 0), obj_description(objid, classid::regclass::name)"
-        + MEMBERS
+        "SELECT pg_describe_object(classid, objid, 0), "
+        "obj_description(objid, classid::regclass::name)" + MEMBERS
     )
     assert len(rows) > 30
     # From PostgreSQL 17, the array type that comes with each type is a member too.
@@ -25,7 +25,8 @@ def test_the_reference_has_every_function_and_option(db):
         f"""SELECT DISTINCT proname FROM pg_proc p WHERE oid IN (SELECT objid {MEMBERS})
         AND NOT EXISTS (SELECT FROM pg_aggregate WHERE p.oid IN
             (aggtransfn, aggfinalfn, aggcombinefn, aggserialfn, aggdeserialfn))
-        AND NOT EXISTS (SELECT FROM pg_type WHERE p.oid IN (typinput, typoutput, typreceive, typsend))
+        AND NOT EXISTS (SELECT FROM pg_type WHERE p.oid IN
+            (typinput, typoutput, typreceive, typsend))
         AND NOT EXISTS (SELECT FROM pg_operator WHERE p.oid = oprcode)
         AND prorettype <> 'internal'::regtype"""
     )
