@@ -36,23 +36,37 @@ void sbl_points_free(const sbl_env *env, sbl_points *points)
     sbl_free(env, points->scaled);
 }
 
+static inline double square(double value)
+{
+    return value * value;
+}
+
 SBL_VECTORIZED
 static void compare_with_points(const sbl_kernel_function *function, const sbl_points *points,
                                 const double *x, bool by_distance, double *restrict out)
 {
-    int count = points->count;
+    size_t count = points->count;
+    int i = 0;
 
     memset(out, 0, count * sizeof(double));
-    for (int i = 0; i < function->n_inputs; i++) {
-        const double *restrict along = points->scaled + (size_t)i * count;
+    /* Four inputs to a pass, as it is the loads and stores of `out` that take the time. */
+    for (; by_distance && i + 4 <= function->n_inputs; i += 4) {
+        const double *restrict along = points->scaled + i * count;
+        double input[4];
+
+        for (int k = 0; k < 4; k++)
+            input[k] = sbl_kernel_input(function, i + k, x[i + k]);
+        for (size_t j = 0; j < count; j++)
+            out[j] +=
+                (square(along[j] - input[0]) + square(along[count + j] - input[1])) +
+                (square(along[2 * count + j] - input[2]) + square(along[3 * count + j] - input[3]));
+    }
+    for (; i < function->n_inputs; i++) {
+        const double *restrict along = points->scaled + i * count;
         double input = sbl_kernel_input(function, i, x[i]);
 
-        if (by_distance)
-            for (int j = 0; j < count; j++)
-                out[j] += (along[j] - input) * (along[j] - input);
-        else
-            for (int j = 0; j < count; j++)
-                out[j] += along[j] * input;
+        for (size_t j = 0; j < count; j++)
+            out[j] += by_distance ? square(along[j] - input) : along[j] * input;
     }
 }
 
@@ -106,17 +120,17 @@ static void products_to_distances(const sbl_points *centers, const double *restr
                                   const double *row, int n_inputs, double *restrict values)
 {
     int count = centers->count;
-    double square = 0;
+    double row_square = 0;
     int64_t n_close = 0;
 
     for (int i = 0; i < n_inputs; i++)
-        square += row[i] * row[i];
+        row_square += row[i] * row[i];
     for (int j = 0; j < count; j++) {
-        values[j] = square + center_squares[j] - 2 * values[j];
-        n_close += values[j] < CANCELLATION * square;
+        values[j] = row_square + center_squares[j] - 2 * values[j];
+        n_close += values[j] < CANCELLATION * row_square;
     }
     for (int j = 0; n_close > 0; j++) {
-        if (!(values[j] < CANCELLATION * square))
+        if (!(values[j] < CANCELLATION * row_square))
             continue;
         n_close--;
         values[j] = 0;

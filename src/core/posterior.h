@@ -5,6 +5,8 @@
 #include "settings.h"
 #include "solution.h"
 
+#include <cblas.h>
+
 typedef struct sbl_posterior {
     int n_features;
     int n_relevant;
@@ -42,6 +44,9 @@ static inline double sbl_posterior_mean(const sbl_posterior *posterior, const do
 {
     double sum = posterior->intercept;
 
+    /* A kernel model has many weights, and none pruned. */
+    if (posterior->n_relevant >= 32 && posterior->n_relevant == posterior->n_features)
+        return sum + cblas_ddot(posterior->n_relevant, posterior->weights, 1, x, 1);
     for (int k = 0; k < posterior->n_relevant; k++)
         sum += posterior->weights[posterior->relevant[k]] * x[k];
     return sum;
