@@ -57,7 +57,7 @@ static size_t bytes_needed(const sbl_settings *settings, extent size)
     return sizeof(double) * length * size.n_centers;
 }
 
-/* The function's shift and scale. Returns the root mean square distance from the inputs' mean. */
+/* The function's shift and scale. Returns the root mean square distance from the shift. */
 static double scale_inputs(const sbl_env *env, const sbl_settings *settings, const sbl_model *model,
                            sbl_kernel_function *function)
 {
@@ -70,7 +70,9 @@ static double scale_inputs(const sbl_env *env, const sbl_settings *settings, con
         function->shift[i] = centered ? model->input_mean[i] : 0;
         function->scale[i] = settings->standardize ? model->input_sd[i] : 1;
         if (function->scale[i] > 0)
-            spread = hypot(spread, model->input_sd[i] / function->scale[i]);
+            spread =
+                hypot(spread, hypot(model->input_sd[i], model->input_mean[i] - function->shift[i]) /
+                                  function->scale[i]);
     }
     return spread > 0 ? spread : 1;
 }

@@ -102,3 +102,19 @@ void read_kernel(const Datum *fields, JsonbContainer *details, sbl_model *core)
     kernel->doubt.target_variance = core->target_sd * core->target_sd;
     core->kernel = kernel;
 }
+
+void evaluate_kernel(Model *model)
+{
+    const sbl_kernel *kernel = model->core.kernel;
+
+    sbl_kernel_features(kernel, model->x, model->features);
+    if (sbl_kernel_uses_distance(kernel->function.kind))
+        return;
+    for (int k = 0; k < kernel->centers.count; k++) {
+        /* Past this, the variance overflows. */
+        if (!(fabs(model->features[k]) < 1e150))
+            ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                    errmsg("features are too large for the %s kernel",
+                           kernel_names[kernel->function.kind]));
+    }
+}

@@ -10,4 +10,7 @@ void write_kernel(JsonWriter *writer, const sbl_kernel *kernel);
 /* Sets core->kernel. The number of inputs and the target's mean and SD must be known. */
 void read_kernel(const Datum *fields, JsonbContainer *details, sbl_model *core);
 
+/* Sets model->features from model->x. */
+void evaluate_kernel(Model *model);
+
 #endif

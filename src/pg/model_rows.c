@@ -1,6 +1,8 @@
 /* Reads the row to be predicted, as an array or as a record, into a model's inputs. */
 #include "model.h"
 
+#include "kernel_model.h"
+
 #include "utils/builtins.h"
 
 /* In a set of levels, the number of one that was seen in training but is not used. */
@@ -35,7 +37,7 @@ typedef struct RowBinding {
 static bool finish_inputs(Model *model)
 {
     if (model->core.kernel)
-        sbl_kernel_features(model->core.kernel, model->x, model->features);
+        evaluate_kernel(model);
     return true;
 }
 
