@@ -171,7 +171,39 @@ void require_number(const Attribute *attribute, const char *purpose)
                 errhint("Cast it in a subquery."));
 }
 
-static double to_double(Oid type, Datum value)
+/*
+ * PostgreSQL converts a numeric by printing and parsing it, which would take most of a fit's time.
+ * A short value is a 16-bit header (format, sign, scale, weight) and digits in base 10,000, a
+ * layout that pg_upgrade fixes. Two exact doubles give a correctly rounded quotient: the same
+ * result.
+ */
+static double numeric_to_double(Datum value)
+{
+    static const double powers[] = {1, 1e4, 1e8, 1e12, 1e16, 1e20};
+    struct varlena *stored = PG_DETOAST_DATUM_PACKED(value);
+    int n_digits = (int)(VARSIZE_ANY_EXHDR(stored) / sizeof(uint16)) - 1;
+    uint16 words[5] = {0};
+    int64 whole = 0;
+
+    if (n_digits < (int)lengthof(words)) {
+        for (int i = 0; i <= n_digits; i++)
+            memcpy(words + i, VARDATA_ANY(stored) + i * sizeof(uint16), sizeof(uint16));
+        for (int i = 1; i <= n_digits; i++)
+            whole = whole * 10000 + words[i];
+
+        int weight = (words[0] & 0x3f) - (words[0] & 0x40);
+        int exponent = weight + 1 - n_digits;
+
+        if (words[0] >> 14 == 2 && whole >> 53 == 0 && abs(exponent) < (int)lengthof(powers)) {
+            double number = (double)(words[0] & 0x2000 ? -whole : whole);
+
+            return exponent < 0 ? number / powers[-exponent] : number * powers[exponent];
+        }
+    }
+    return DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value));
+}
+
+static inline double to_double(Oid type, Datum value)
 {
     switch (type) {
     case BOOLOID:
@@ -193,7 +225,7 @@ static double to_double(Oid type, Datum value)
         return DatumGetFloat8(
             DirectFunctionCall2(interval_part, CStringGetTextDatum("epoch"), value));
     default:
-        return DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value));
+        return numeric_to_double(value);
     }
 }
 
@@ -207,6 +239,25 @@ static double require_finite(const Attribute *attribute, double number)
 double read_other_number(const Attribute *attribute, Datum value)
 {
     return require_finite(attribute, to_double(attribute->type, value));
+}
+
+/* The common element types, without NULLs. Returns false for the rest, or a value not finite. */
+static bool read_plain_array(Oid type, const ArrayType *array, int count, double *numbers)
+{
+    const char *data = ARR_DATA_PTR(array);
+    bool finite = true;
+
+    if (ARR_HASNULL(array))
+        return false;
+    if (type == FLOAT8OID)
+        return sbl_copy_finite(numbers, data, count);
+    for (int i = 0; type == INT4OID && i < count; i++)
+        numbers[i] = ((const int32 *)data)[i];
+    for (int i = 0; type == FLOAT4OID && i < count; i++) {
+        numbers[i] = ((const float *)data)[i];
+        finite &= isfinite(numbers[i]) != 0;
+    }
+    return type == INT4OID || (type == FLOAT4OID && finite);
 }
 
 static void read_array(const Attribute *attribute, Datum value, Cell *cell)
@@ -225,8 +276,7 @@ static void read_array(const Attribute *attribute, Datum value, Cell *cell)
                        attribute->name, MAX_FEATURES));
     cell->n_numbers = count;
     cell->numbers = palloc(count * sizeof(double));
-    if (attribute->type == FLOAT8OID && !ARR_HASNULL(array) &&
-        sbl_copy_finite(cell->numbers, ARR_DATA_PTR(array), count))
+    if (read_plain_array(attribute->type, array, count, cell->numbers))
         return;
     get_typlenbyvalalign(attribute->type, &length, &by_value, &alignment);
     deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment, &elements, &nulls,

@@ -78,3 +78,21 @@ def test_groups_past_the_allowance_are_fitted_like_the_first(db):
         int(alone.relevant[0]),
     )
     assert_close(slopes, np.full(3000, alone.weights[alone.relevant[0] - 1]), 1e-6)
+
+
+@pytest.mark.parametrize("kind", ["numeric", "real", "int", "bigint"])
+def test_numbers_convert_exactly_as_a_cast_does(db, kind):
+    most = {"numeric": 30, "real": 30, "int": 9, "bigint": 18}[kind]
+    db.execute(
+        f"CREATE TABLE t AS SELECT v, ARRAY[v] AS a FROM (SELECT (round(sin(i)::numeric, i % 19) "
+        f"* 10.0 ^ (i % {2 * most + 1} - {most}))::{kind} AS v FROM generate_series(0, 4000) i) s"
+    )
+    for column, value in (("v", "i"), ("a", "ARRAY[i]")):
+        # A model whose prediction is its one input.
+        db.execute(
+            f"""CREATE TABLE model AS SELECT jsonb_populate_record(sbl_fit(r, 'y'),
+                '{{"weights": [1], "intercept": 0}}') AS m
+                FROM (SELECT {value} AS {column}, i AS y FROM generate_series(1, 50) i) r"""
+        )
+        assert db.value("SELECT bool_and(sbl_predict_row(m, t) = v::float8) FROM t, model")
+        db.execute("DROP TABLE model")
