@@ -1,6 +1,5 @@
 #include "accuracy.h"
 
-#include <float.h>
 #include <math.h>
 
 /* Errors E in H and e in Φᵀt move the weights by H⁻¹(e - Eμ), and their entries are independent. */
@@ -26,5 +25,5 @@ int sbl_trusted_digits(const sbl_design *design, const sbl_solution *solution,
             square += column[i] * column[i];
         worst = fmax(worst, pull * square / scale);
     }
-    return (int)fmax(0, fmin(DBL_DIG, -log10(design->rounding * sqrt(worst))));
+    return (int)fmax(0, fmin(SBL_MOST_DIGITS, -log10(design->rounding * sqrt(worst))));
 }

@@ -6,6 +6,7 @@
 
 /* A fit with fewer digits than this has lost its accuracy, and must say so. */
 #define SBL_LEAST_DIGITS 4
+#define SBL_MOST_DIGITS 15
 
 /*
  * A cautious count of the correct digits in the worst weight, or in its standard error where that

@@ -1,6 +1,7 @@
 #include "diffuse.h"
 
 #include "linalg.h"
+#include "span.h"
 
 #include <cblas.h>
 #include <math.h>
@@ -12,8 +13,6 @@
 #define CLOSE_SHARE (1.0 / 3)
 /* One shared variance must reach this multiple of it. */
 #define CLEAR_RATIO 1.25
-/* A column with less than this share of its variance outside a span lies in it. */
-#define IN_SPAN 1e-6
 /*
  * A prior that counts as much as the data, so that a feature takes half of what it could explain.
  * Much weaker, and the search fits the noise and the intervals cover too little.
@@ -46,40 +45,6 @@ static double rival_evidence(const sbl_env *env, const sbl_design *design, sbl_s
     return evidence;
 }
 
-/* Factors a basis, and gives the share of each column's variance that lies outside its span. */
-static void measure_outside(const sbl_env *env, const sbl_design *design, sbl_solution *basis,
-                            double *outside)
-{
-    sbl_solution_evaluate(env, design, 0, IN_SPAN / design->rounding, basis);
-
-    sbl_projection pass =
-        sbl_projection_start(env, design, basis->active, basis->n_active, basis->factor);
-    double *quality = SBL_NEW(env, double, pass.block);
-
-    while (sbl_projection_next(env, &pass))
-        sbl_projection_scores(&pass, basis->projected, outside + pass.first, quality);
-    sbl_free(env, quality);
-}
-
-/* Adds features with flat priors until they span every column. */
-static void complete_basis(const sbl_env *env, const sbl_design *design, sbl_solution *basis)
-{
-    double *outside = SBL_NEW(env, double, design->n_features);
-    int size = SBL_NONE;
-
-    measure_outside(env, design, basis, outside);
-    while (basis->n_active > size) {
-        size = basis->n_active;
-        for (int j = 0; j < design->n_features && basis->n_active < 4 * size + 128; j++) {
-            if (design->columns[j].norm > 0 && outside[j] > 2 * IN_SPAN)
-                sbl_solution_append(env, basis, j, 0);
-        }
-        if (basis->n_active > size)
-            measure_outside(env, design, basis, outside);
-    }
-    sbl_free(env, outside);
-}
-
 /* ΦΦᵀ in the orthonormal coordinates of a basis, without those of the kept features. */
 static double *row_products(const sbl_env *env, const sbl_design *design, const sbl_solution *basis)
 {
@@ -101,10 +66,7 @@ static double *row_products(const sbl_env *env, const sbl_design *design, const 
 static double shared_variance_gain(const sbl_env *env, const sbl_design *design,
                                    const sbl_search *search, const sbl_solution *empty)
 {
-    sbl_solution basis = kept_part(env, empty);
-
-    complete_basis(env, design, &basis);
-
+    sbl_solution basis = sbl_spanning_basis(env, design, empty);
     int size = basis.n_active - basis.n_kept;
     size_t area = (size_t)size * size;
     double *products = row_products(env, design, &basis);

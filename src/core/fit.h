@@ -30,6 +30,12 @@ typedef struct sbl_model {
     sbl_kernel *kernel; /* maps the inputs to the outputs' features; NULL if they are the same */
 } sbl_model;
 
+/* Whether diagnosis.digits applies. A kernel's weights are not meant to be read one by one. */
+static inline bool sbl_counts_digits(const sbl_model *model)
+{
+    return model->family == SBL_GAUSSIAN && !model->kernel;
+}
+
 /* Whether a fit needs its rows, and cannot work from moments. */
 bool sbl_needs_rows(const sbl_settings *settings);
 

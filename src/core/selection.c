@@ -2,6 +2,7 @@
 
 #include "diffuse.h"
 #include "rarity.h"
+#include "span.h"
 #include "starts.h"
 
 #include <limits.h>
@@ -19,6 +20,8 @@
 #define START_DEPENDENCE 1e-7
 /* Nats by which the pruned features, taken together, must show that they matter. */
 #define DECISIVE_GAIN 4
+/* Rows that come more often than this are a lookup table, which an exact fit predicts well. */
+#define MOST_REPEATS 8
 /* Nats by which a feature's gain overstates the odds on it, because its γ was fitted too. */
 #define FITTED_GAMMA 1
 
@@ -248,8 +251,8 @@ static void calibrate(const sbl_env *env, const sbl_design *design, sbl_search s
     sbl_free(env, surcharges);
 }
 
-sbl_solution sbl_select(const sbl_env *env, const sbl_design *design, const sbl_settings *settings,
-                        const sbl_search *search)
+static sbl_solution search_and_calibrate(const sbl_env *env, const sbl_design *design,
+                                         const sbl_settings *settings, const sbl_search *search)
 {
     sbl_search rules = *search;
     sbl_solution best = sbl_kept_solution(env, design, settings, search);
@@ -259,6 +262,56 @@ sbl_solution sbl_select(const sbl_env *env, const sbl_design *design, const sbl_
         try_other_starts(env, design, settings, &rules, &best);
     if (best.converged && settings->selection == SBL_CALIBRATED && has_chosen(&best))
         calibrate(env, design, rules, &best);
+    return best;
+}
+
+/*
+ * When wide data repeats its rows, as after a join, as many features as distinct rows fit any
+ * target exactly, and seem to have rows to spare. Returns the rank of the design if this is such a
+ * fit.
+ */
+static int rank_if_interpolated(const sbl_env *env, const sbl_design *design,
+                                const sbl_search *search, const sbl_solution *solution)
+{
+    int size = solution->n_active - solution->n_kept;
+
+    if (search->n == 0 || !is_exact(solution) || 2 * size > search->population ||
+        2 * search->population < search->n || MOST_REPEATS * size < search->n)
+        return 0;
+
+    sbl_solution basis = sbl_spanning_basis(env, design, solution);
+    int rank = basis.n_active;
+
+    sbl_solution_free(env, &basis);
+    return solution->n_active > 0.9 * rank && rank < design->n - 0.5 ? rank : 0;
+}
+
+/* Chooses as if there were only `rank` rows, and evaluates that choice on the rows as they are. */
+static sbl_solution select_on_distinct_rows(const sbl_env *env, const sbl_design *design,
+                                            const sbl_settings *settings, sbl_search search,
+                                            int rank)
+{
+    sbl_design distinct = *design;
+
+    distinct.n = rank;
+    distinct.weight += rank - design->n;
+    search.n += rank - design->n;
+
+    sbl_solution solution = search_and_calibrate(env, &distinct, settings, &search);
+
+    sbl_solution_evaluate(env, design, 0, 0, &solution);
+    return solution;
+}
+
+sbl_solution sbl_select(const sbl_env *env, const sbl_design *design, const sbl_settings *settings,
+                        const sbl_search *search)
+{
+    sbl_solution best = search_and_calibrate(env, design, settings, search);
+    int rank = rank_if_interpolated(env, design, search, &best);
+
+    if (rank > 0)
+        sbl_solution_replace(env, &best,
+                             select_on_distinct_rows(env, design, settings, *search, rank));
     best.lost_kept = best.n_kept < count_usable(design, settings, true);
     return best;
 }

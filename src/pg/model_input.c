@@ -311,7 +311,10 @@ void model_read_diagnosis(Model *model)
         json_as_array(json_field(model->details, "constant"), "constant", -1);
     int n_redundant;
     sbl_substitute *redundant = read_pairs(model, "redundant", &n_redundant);
+    JsonbValue *digits = json_field(model->details, "digits");
     sbl_diagnosis diagnosis = {
+        .digits = digits ? json_as_integer(digits, "digits", 0, SBL_MOST_DIGITS) : SBL_MOST_DIGITS,
+        .diffuse = json_field(model->details, "diffuse") != NULL,
         .gain = json_get_numbers(model->details, "evidence_gain", n_features),
         .cause = palloc(n_features * sizeof(int)),
     };

@@ -190,6 +190,10 @@ static Datum details_of(const Model *model)
     write_used(&writer, "input_sd", model, core->input_sd);
     write_outputs(&writer, model);
     write_diagnosis(&writer, &core->diagnosis, core->outputs->n_features);
+    if (sbl_counts_digits(core))
+        json_put_integer(&writer, "digits", core->diagnosis.digits);
+    if (core->diagnosis.diffuse)
+        json_put_bool(&writer, "diffuse", true);
     write_kernel(&writer, core->kernel);
     if (model->encoding)
         write_encoding(&writer, model->encoding, core->n_inputs);

@@ -52,6 +52,10 @@ static void warn_of_doubts(const Model *model)
         ereport(WARNING,
                 errmsg("fit did not converge in %lld iterations", (long long)first->iterations),
                 errhint("Raise option \"max_iterations\" or \"tolerance\"."));
+    if (sbl_counts_digits(&model->core) && model->core.diagnosis.digits < SBL_LEAST_DIGITS)
+        ereport(WARNING, errmsg("weights may have fewer than %d correct digits", SBL_LEAST_DIGITS),
+                errdetail("Relevant or kept features are linearly dependent, or nearly so."),
+                errhint("Keep fewer features, or centre a variable before taking its powers."));
 }
 
 Datum solve_to_result(FunctionCallInfo fcinfo, const FitState *state, const FitOptions *options,
