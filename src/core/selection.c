@@ -303,6 +303,27 @@ static sbl_solution select_on_distinct_rows(const sbl_env *env, const sbl_design
     return solution;
 }
 
+/* Only then does the variance reach its bound (Bhatia and Davis, 2000). */
+static bool is_two_valued(const sbl_column *column)
+{
+    return column->sd * column->sd >
+           (1 - 1e-6) * (column->maximum - column->mean) * (column->mean - column->minimum);
+}
+
+/* A 0/1 column that seems to depend on others really does, as in a full set of levels. */
+static bool lost_kept_feature(const sbl_design *design, const sbl_settings *settings,
+                              const sbl_solution *solution)
+{
+    int n_lost = 0;
+
+    for (int j = 0; settings->keep && j < design->n_features; j++)
+        n_lost +=
+            settings->keep[j] && design->columns[j].norm > 0 && !is_two_valued(&design->columns[j]);
+    for (int k = 0; k < solution->n_kept; k++)
+        n_lost -= !is_two_valued(&design->columns[solution->active[k]]);
+    return n_lost > 0;
+}
+
 sbl_solution sbl_select(const sbl_env *env, const sbl_design *design, const sbl_settings *settings,
                         const sbl_search *search)
 {
@@ -312,6 +333,6 @@ sbl_solution sbl_select(const sbl_env *env, const sbl_design *design, const sbl_
     if (rank > 0)
         sbl_solution_replace(env, &best,
                              select_on_distinct_rows(env, design, settings, *search, rank));
-    best.lost_kept = best.n_kept < count_usable(design, settings, true);
+    best.lost_kept = lost_kept_feature(design, settings, &best);
     return best;
 }

@@ -40,3 +40,16 @@ def test_a_mild_polynomial_is_quiet_and_a_severe_one_is_not(db):
     assert not warnings_of(db)
     assert db.fit(*polynomial_problem(10, -9, -3), keep=list(range(1, 11))).details["digits"] == 0
     assert len(warnings_of(db)) == 1
+
+
+def test_a_kept_power_that_rounding_hides_is_reported(db):
+    """The two powers that remain are well enough conditioned to look fine."""
+    db.fit(*polynomial_problem(3, 10_000, 10_006), keep=[1, 2, 3])
+    assert len(warnings_of(db)) == 1
+
+
+def test_a_full_set_of_kept_levels_is_quiet(db):
+    level = np.arange(60) % 4
+    model = db.fit(np.eye(4)[level], level + np.sin(np.arange(60)), keep=[1, 2, 3, 4])
+    assert model.details["digits"] >= 10
+    assert not warnings_of(db)
