@@ -4,14 +4,12 @@
  */
 #include "model.h"
 
-#include "common/hashfn.h"
 #include "funcapi.h"
 #include "nodes/primnodes.h"
 
 /* Past this the cache starts afresh. It holds several thousand typical models. */
 #define CACHE_BYTES (128 << 20)
-#define HASHED_BYTES 64
-#define HASHED_SAMPLES 8
+#define DENSELY_HASHED_BYTES 128
 
 typedef struct StoredBytes {
     const char *bytes;
@@ -33,16 +31,17 @@ static inline bool are_equal(StoredBytes a, StoredBytes b)
 /* A sample is enough to tell models apart, and the comparison then reads everything. */
 static uint32 hash_sample(StoredBytes key)
 {
-    size_t head = Min(key.length, HASHED_BYTES);
-    uint32 hash = hash_bytes((const unsigned char *)key.bytes, (int)head) ^ (uint32)key.length;
+    uint64 hash = key.length;
+    uint64 word;
+    size_t step = sizeof(word);
 
-    for (size_t i = 1; key.length > HASHED_BYTES && i <= HASHED_SAMPLES; i++) {
-        /* Denser near the start, where the weights are. */
-        size_t at = (key.length - 32) * i / HASHED_SAMPLES * i / HASHED_SAMPLES;
-
-        hash = hash_combine(hash, hash_bytes((const unsigned char *)key.bytes + at, 32));
+    /* Every word near the start, where the weights are, and then ever fewer. */
+    for (size_t at = 0; at + sizeof(word) <= key.length; at += step) {
+        memcpy(&word, key.bytes + at, sizeof(word));
+        hash = (hash ^ word ^ hash >> 32) * UINT64CONST(0x9e3779b97f4a7c15);
+        step = at < DENSELY_HASHED_BYTES ? step : at / 2;
     }
-    return hash;
+    return (uint32)(hash >> 32);
 }
 
 #define SH_PREFIX model_table
