@@ -26,6 +26,11 @@
 #define MOST_HALVINGS 20
 /* How far rounding error may grow, as the γ move, before the basis is chosen again. */
 #define STALE_BASIS 1e4
+/* What is added to d at the start of cooling, by what it is multiplied each step, and at its end.
+ */
+#define FIRST_HEAT 0.03
+#define COOLING 0.8
+#define LAST_HEAT 1e-6
 
 typedef struct climb {
     const sbl_env *env;
@@ -33,6 +38,7 @@ typedef struct climb {
     sbl_marginal *marginal;
     int n_variables; /* the last is the noise */
     double fresh_error_growth;
+    double heat; /* added to d */
     double objective;
     double *variance;
     double *trial;
@@ -50,7 +56,7 @@ static double noise_rate(const climb *state)
 {
     const sbl_triangle *triangle = &state->marginal->triangle;
 
-    return state->problem->rate[state->n_variables - 1] +
+    return state->problem->rate[state->n_variables - 1] + state->heat +
            (triangle->outside == 0 ? triangle->floor / 2 : 0);
 }
 
@@ -88,14 +94,31 @@ static void set_slope(climb *state, int variable, double pull, double push, doub
                          : 2 / fmax(push, 1e-300) / fall;
 }
 
+static void find_noise_slope(climb *state)
+{
+    const sbl_marginal *marginal = state->marginal;
+    const sbl_triangle *triangle = &marginal->triangle;
+    int noise = state->n_variables - 1;
+    double undetermined = marginal->order - cblas_dasum(marginal->size, marginal->determined, 1);
+    double variance = state->variance[noise];
+    /* With row weights, N can be less than the rank. */
+    double spare_rows = triangle->n - marginal->order;
+    double prior = (triangle->outside + 2 * noise_rate(state)) / variance;
+    double pull = prior + fmax(-spare_rows, 0) +
+                  variance * cblas_ddot(marginal->order, marginal->solved, 1, marginal->solved, 1);
+    double push = fmax(spare_rows, 0) + fmax(undetermined, marginal->order * DBL_EPSILON) +
+                  2 * state->problem->shape[noise];
+
+    set_slope(state, noise, pull, push, 1 + prior / pull * fmax(undetermined, 0) / push);
+    state->noise_is_rising = pull > 1.01 * push;
+}
+
 /* At the point last evaluated, which must be state->variance. */
 static void find_slopes(climb *state)
 {
     const sbl_joint_problem *problem = state->problem;
     sbl_marginal *marginal = state->marginal;
     const sbl_triangle *triangle = &marginal->triangle;
-    int noise = state->n_variables - 1;
-    double undetermined = marginal->order;
 
     sbl_marginal_score(state->env, marginal);
     for (int p = 0; p < marginal->size; p++) {
@@ -109,22 +132,9 @@ static void find_slopes(climb *state)
         set_slope(state, j, pull, push,
                   determined * (1 - determined) / push +
                       (prior + fit * (2 * determined - 1)) / pull);
-        undetermined -= determined;
     }
-    if (problem->noise_variance > 0)
-        return;
-
-    double variance = state->variance[noise];
-    /* With row weights, N can be less than the rank. */
-    double spare_rows = triangle->n - marginal->order;
-    double prior = (triangle->outside + 2 * noise_rate(state)) / variance;
-    double pull = prior + fmax(-spare_rows, 0) +
-                  variance * cblas_ddot(marginal->order, marginal->solved, 1, marginal->solved, 1);
-    double push = fmax(spare_rows, 0) + fmax(undetermined, marginal->order * DBL_EPSILON) +
-                  2 * problem->shape[noise];
-
-    set_slope(state, noise, pull, push, 1 + prior / pull * fmax(undetermined, 0) / push);
-    state->noise_is_rising = pull > 1.01 * push;
+    if (problem->noise_variance == 0)
+        find_noise_slope(state);
 }
 
 static bool choose_basis(climb *state)
@@ -299,6 +309,34 @@ static void choose_start(climb *state)
                              : (0.1 + 2 * problem->rate[m]) / (n + 2 * problem->shape[m]);
 }
 
+/*
+ * With more features than rows and a small b, the objective has many peaks, each a different way to
+ * fit the noise. A climb that holds σ² up and lets it down slowly admits the strongest features
+ * first, and ends some nats higher.
+ */
+static void cool(climb *state)
+{
+    const sbl_joint_problem *problem = state->problem;
+    int noise = state->n_variables - 1;
+    double last = LAST_HEAT + problem->rate[noise];
+
+    if (problem->noise_variance > 0 || state->marginal->size < state->marginal->triangle.n - 0.5)
+        return;
+    /* The least variance that b gives the features holds the fit back as noise would. */
+    for (int j = 0; j < noise; j++)
+        last += 10 * problem->rate[j] / (1 + 2 * problem->shape[j]);
+    for (double heat = FIRST_HEAT; heat > last || state->heat > 0; heat *= COOLING) {
+        double added = heat > last ? heat : 0;
+
+        state->objective -= (added - state->heat) / state->variance[noise];
+        state->heat = added;
+        find_noise_slope(state);
+        if (added > 0)
+            take_step(state);
+    }
+    state->n_pairs = 0;
+}
+
 sbl_status sbl_joint_solve(const sbl_env *env, const sbl_joint_problem *problem,
                            sbl_joint_result *result)
 {
@@ -323,6 +361,7 @@ sbl_status sbl_joint_solve(const sbl_env *env, const sbl_joint_problem *problem,
     if (!choose_basis(&state))
         return SBL_OUT_OF_RANGE;
     find_slopes(&state);
+    cool(&state);
     for (; !result->converged && result->iterations < problem->max_iterations;
          result->iterations++) {
         sbl_progress(env, "updating variances", result->iterations, result->marginal.size);

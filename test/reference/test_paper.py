@@ -149,7 +149,7 @@ def test_no_change_to_one_gamma_holds_more_mass(db, shape, a, b):
 
 @pytest.mark.parametrize(("a", "b"), [(0, 0), (0.01, 0.01), (0.5, 1e-4), (1, 1e-3)])
 def test_with_orthogonal_columns_no_grid_point_holds_more_mass(db, a, b):
-    """With the last two settings, a γ has two peaks, and the first that a climb meets is lower."""
+    """With the last setting, a γ has two peaks, and the first that a climb meets is lower."""
     columns = np.linalg.qr(np.random.default_rng(0).standard_normal((12, 4)))[0]
     x, y = columns[:, :3] * [1, 2, 0.5], columns @ [6.5, 3.6, 0.5, 2]
     model = db.fit(
@@ -191,6 +191,27 @@ def test_no_iteration_of_the_joint_solver_lowers_the_objective(db):
     assert len(climb) > 10
     assert np.diff(climb).min() > -1e-9
     assert len(db.notices) == final.iterations - 1
+
+
+def test_wide_fits_end_higher_than_mackays_updates(db):
+    """Here the objective has many peaks, so the comparison holds on average."""
+    size, leads = 1e-6, []
+    hyperprior = dict.fromkeys("abcd", size)
+    for seed in range(12):
+        x, y, _ = linear_problem(30, 120, 5, seed)
+        gamma, noise = np.ones(120), y.var()
+        for _ in range(150):
+            solved = np.linalg.solve(noise * np.eye(30) + (x * gamma) @ x.T, x)
+            mean, determined = gamma * (y @ solved), gamma * np.sum(x * solved, axis=0)
+            gamma = (mean**2 + 2 * size) / (determined + 2 * size)
+            noise = (np.sum((y - x @ mean) ** 2) + 2 * size) / (30 - determined.sum() + 2 * size)
+        model = db.fit(x, y, intercept=False, hyperprior=hyperprior)
+        ours, theirs = (
+            objective(x, y, *point, **hyperprior, intercept=False)
+            for point in [(model.gamma, model.noise_variance), (gamma, noise)]
+        )
+        leads.append(ours - theirs)
+    assert np.mean(leads) > 1
 
 
 @pytest.mark.parametrize("options", [{}, {"noise_variance": 1}])
