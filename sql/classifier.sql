@@ -89,6 +89,7 @@ SELECT sbl_classification_metrics(true, 0.5) IS NULL AS no_rows WHERE false;
 -- Errors.
 SELECT sbl_probability(three, '{0,0}') FROM fitted;
 SELECT sbl_probability(two, '{0,0}', 'yes') FROM fitted;
+SELECT sbl_probabilities(three, '{1e308,0}') FROM fitted;
 SELECT sbl_fit_classifier(ARRAY[a], k + 0.5) FROM graded WHERE k = 0;
 SELECT sbl_fit_classifier(ARRAY[a], 'NaN'::numeric) FROM graded;
 SELECT sbl_fit_classifier(ARRAY[a], current_date) FROM graded;

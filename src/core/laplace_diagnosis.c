@@ -103,6 +103,7 @@ static void make_working_rows(const sbl_laplace_search *search, sbl_table *table
 
         table->weights[i] = fmax(likelihood->curvature[i], 1e-10 * weight);
         table->y[i] = likelihood->residual[i] / table->weights[i];
+        table->weights[i] /= search->dispersion;
     }
     for (int k = 0; k < mode->size; k++)
         cblas_daxpy(table->n_rows, mode->weights[k], likelihood->columns[mode->terms[k]], 1,

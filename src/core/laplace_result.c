@@ -24,6 +24,27 @@ int sbl_joint_size(const sbl_model *model)
     return size;
 }
 
+/*
+ * If all classes share a feature's γ, the mean of their weights is 0 at the mode, keeps its prior
+ * variance, and changes no probability. That variance would only hide what is known.
+ */
+static void remove_common_shift(sbl_model *model, size_t position)
+{
+    size_t size = model->outputs->n_relevant;
+    int feature = model->outputs->relevant[position];
+    double gamma = model->outputs->gamma[feature];
+
+    for (int c = 1; c < model->n_outputs; c++) {
+        if (model->outputs[c].gamma[feature] != gamma)
+            return;
+    }
+    for (int c = 0; c < model->n_outputs; c++) {
+        double *variance = &model->outputs[c].covariance[position * (size + 1)];
+
+        *variance = fmax(*variance - gamma / model->n_outputs, 0);
+    }
+}
+
 void sbl_joint_marginals(const sbl_env *env, sbl_model *model)
 {
     size_t order = sbl_joint_size(model);
@@ -50,6 +71,8 @@ void sbl_joint_marginals(const sbl_env *env, sbl_model *model)
         output->pivot_variance = block[count * (order + 1)];
         block += (count + 1) * (order + 1);
     }
+    for (size_t k = 0; model->n_outputs > 1 && k < size; k++)
+        remove_common_shift(model, k);
     sbl_free(env, position);
 }
 

@@ -172,6 +172,7 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_desi
         .converged = true,
     };
 
+    search.rules.n = 0; /* there is no noise to estimate */
     search.rules.tolerance += likelihood->rounding;
     for (int term = 0; term < likelihood->n_terms; term++) {
         int j = sbl_term_feature(likelihood, term);

@@ -26,6 +26,9 @@ static void find_probabilities(const Model *model, double *probabilities)
     for (int o = 0; o < core->n_outputs; o++)
         imputed += imputed_variance(model, o) * Min(2.0 / core->n_outputs, 1);
     sbl_class_probabilities(core, model->features, imputed, scratch, probabilities);
+    if (isnan(probabilities[0]))
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("features are too large to give probabilities"));
 }
 
 static Datum all_probabilities(FunctionCallInfo fcinfo, InputReader read_inputs)

@@ -193,6 +193,9 @@ def test_overdispersed_counts_keep_their_cover_and_select_no_noise(db):
     assert model.details["dispersion"] == pytest.approx(10, rel=0.15)
     assert model.relevant[0] == 1
     assert len(model.relevant) <= 2
+    query = "SELECT evidence_gain, weight / sd FROM sbl_weights(%s::sbl_model) WHERE feature = 1"
+    gain, z = db.row(query, model.literal)
+    assert gain == pytest.approx(z**2 / 2, rel=0.02)
     interval = db.predict(model, x[1500:])
     assert interval.lower.min() >= 0
     assert 0.93 <= np.mean((interval.lower <= y[1500:]) & (y[1500:] <= interval.upper)) <= 0.97
@@ -212,3 +215,35 @@ def test_classification_metrics(db):
             stats.mannwhitneyu(p[y], p[~y]).statistic / y.sum() / (~y).sum(),
         )
     )
+
+
+def test_a_softmax_shares_one_variance_when_every_feature_matters(db):
+    x, y = class_problem(300, 12, 12, classes=6, seed=12)
+    x = np.c_[x * np.geomspace(1, 100, 12), x[:, 0]]
+    model = fit(db, x, y, 6)
+    assert list(model.relevant) == list(range(1, 13))
+    shared = model.gamma[:, :12] * x[:, :12].var(axis=0)
+    assert shared == pytest.approx(shared[0, 0])
+    # The SD of a weight is that of its distance from the mean over the classes.
+    centring = np.kron(np.eye(6) - 1 / 6, np.eye(12))
+    covariance = centring @ laplace(x, y, model.gamma, 6).covariance[:72, :72] @ centring
+    query = "SELECT sd FROM sbl_weights(%s::sbl_classifier) WHERE relevant ORDER BY class, feature"
+    assert db.column(query, model.literal) == pytest.approx(np.diag(covariance) ** 0.5, rel=1e-5)
+    for factor in (0.7, 1.4):
+        assert laplace(x, y, model.gamma * factor, 6).log_evidence < model.log_evidence
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_evidence_gain_and_reasons(db, classes):
+    x, y = problem(classes, rows=200, features=3, true=2, seed=13)
+    x = np.c_[x, np.ones(200), x[:, 0]]
+    model = fit(db, x, y, classes)
+    kind = "sbl_classifier" if classes else "sbl_model"
+    query = f"SELECT DISTINCT feature, evidence_gain, reason FROM sbl_weights(%s::{kind}) ORDER BY 1"
+    rows = {feature: rest for feature, *rest in db.rows(query, model.literal)}
+    assert "constant" in rows[4][1]
+    assert "redundant" in rows[5][1]
+    for feature in (1, 2):
+        without = model.gamma * (np.arange(1, 6) != feature)
+        gain = model.log_evidence - laplace(x, y, without, classes).log_evidence
+        assert rows[feature][0] == pytest.approx(gain, rel=0.25)
