@@ -293,7 +293,10 @@ static void tabulate_weights(Report *report, int output)
         row->cells[6] = psprintf("%.3f", row->bar);
     }
     if (sbl_has_intercept(&model->core.outputs[output]) || count == 0)
-        rows[n_rows++] = estimate_row("(intercept)", intercept);
+        /* One class's intercept in a softmax has no SD of its own. */
+        rows[n_rows++] = model->core.n_outputs > 1
+                             ? (TableRow){{"(intercept)", display_number(intercept.mean)}, .bar = 0}
+                             : estimate_row("(intercept)", intercept);
     add_table(report, rows, n_rows);
     add_remainder(report, count, "sbl_weights");
     pfree(weights);

@@ -239,7 +239,9 @@ def test_evidence_gain_and_reasons(db, classes):
     x = np.c_[x, np.ones(200), x[:, 0]]
     model = fit(db, x, y, classes)
     kind = "sbl_classifier" if classes else "sbl_model"
-    query = f"SELECT DISTINCT feature, evidence_gain, reason FROM sbl_weights(%s::{kind}) ORDER BY 1"
+    query = (
+        f"SELECT DISTINCT feature, evidence_gain, reason FROM sbl_weights(%s::{kind}) ORDER BY 1"
+    )
     rows = {feature: rest for feature, *rest in db.rows(query, model.literal)}
     assert "constant" in rows[4][1]
     assert "redundant" in rows[5][1]

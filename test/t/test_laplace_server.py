@@ -14,7 +14,9 @@ def long_fit(db):
     """A query that reads its rows in milliseconds and then solves for minutes."""
     x, y = class_problem(6000, 60, 60, classes=60)
     db.load("t", x=x / 3, y=y)
-    return """SELECT sbl_fit_classifier(x, y, '{"selection": "evidence", "verbose": true}') FROM t"""
+    return (
+        """SELECT sbl_fit_classifier(x, y, '{"selection": "evidence", "verbose": true}') FROM t"""
+    )
 
 
 @pytest.mark.parametrize(
