@@ -10,8 +10,8 @@ static inline bool sbl_has_intercept(const sbl_posterior *posterior)
 }
 
 /* Of the k-th relevant feature. The bounds lie `quantile` standard deviations away. */
-sbl_interval sbl_weight_estimate(const sbl_posterior *posterior, int k, double quantile);
-sbl_interval sbl_intercept_estimate(const sbl_env *env, const sbl_posterior *posterior,
+sbl_interval sbl_weight_estimate(const sbl_model *model, int output, int k, double quantile);
+sbl_interval sbl_intercept_estimate(const sbl_env *env, const sbl_model *model, int output,
                                     double quantile);
 
 /*

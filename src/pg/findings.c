@@ -65,7 +65,7 @@ WeightFinding *find_weights(Model *model, int output, double level)
         if (core->n_outputs > 1 && posterior->gamma[finding->feature] == 0)
             continue;
         finding->relevant = true;
-        finding->weight = sbl_weight_estimate(posterior, k, quantile);
+        finding->weight = sbl_weight_estimate(core, output, k, quantile);
         if (!core->kernel)
             finding->scale = sbl_standard_scale(core, finding->feature);
     }

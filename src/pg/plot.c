@@ -157,7 +157,8 @@ Datum sbl_plot(PG_FUNCTION_ARGS)
     choose_axis(&plot);
 
     int bottom = TOP + ROW_HEIGHT * Max(plot.n_rows, 1);
-    int width = (int)(plot.left + AXIS_WIDTH + 2 * MARGIN + CELL_WIDTH * figure_cells);
+    int width = 2 * MARGIN + (int)fmax(plot.left + AXIS_WIDTH + CELL_WIDTH * figure_cells,
+                                       1.3 * CELL_WIDTH * display_width(title));
 
     initStringInfo(&plot.out);
     appendStringInfo(&plot.out,

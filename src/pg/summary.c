@@ -26,8 +26,9 @@ typedef struct Report {
     int n_columns;
     ColumnFinding *columns;
     int n_relevant_columns;
-    int cursor;  /* the width of the line so far, in a paragraph */
-    int hanging; /* the extra indent of its later lines */
+    double longest_bar; /* the same for all tables, so that they compare */
+    int cursor;         /* the width of the line so far, in a paragraph */
+    int hanging;        /* the extra indent of its later lines */
 } Report;
 
 /* A name, figures, and a bar. */
@@ -109,17 +110,15 @@ static void add_table(Report *report, const TableRow *rows, int n_rows)
 {
     StringInfo out = &report->out;
     int widths[MOST_CELLS] = {0};
-    double longest = 0;
 
     for (int r = 0; r < n_rows; r++) {
         for (int c = 0; c < MOST_CELLS && rows[r].cells[c]; c++)
             widths[c] = Max(widths[c], display_width(rows[r].cells[c]));
-        longest = fmax(longest, fabs(rows[r].bar));
     }
     for (int r = 0; r < n_rows; r++) {
         const TableRow *row = &rows[r];
-        double share = fabs(row->bar) / longest;
-        int length = share > 0 ? Max((int)rint(BAR_WIDTH * share), 1) : 0;
+        double share = fabs(row->bar) / report->longest_bar;
+        int length = share > 0 ? Max((int)rint(BAR_WIDTH * fmin(share, 1)), 1) : 0;
 
         CHECK_FOR_INTERRUPTS();
         appendStringInfo(out, "\n%s", row->cells[0]);
@@ -271,14 +270,15 @@ static void tabulate_weights(Report *report, int output)
     int count;
     WeightFinding *weights = rank_weights(model, output, DEFAULT_LEVEL, &count);
     TableRow *rows = palloc((Min(count, report->limit) + 2) * sizeof(TableRow));
-    sbl_interval intercept = sbl_intercept_estimate(&plain_env, &model->core.outputs[output],
+    sbl_interval intercept = sbl_intercept_estimate(&plain_env, &model->core, output,
                                                     interval_quantile(model, DEFAULT_LEVEL));
     int n_rows = 1;
 
     add_blank_line(report);
     if (class_name)
-        appendStringInfo(&report->out,
-                         "\nWeights on the log odds of class %s:", display_name(class_name));
+        appendStringInfo(&report->out, "\nWeights on the %s of class %s:",
+                         model->core.n_outputs > 1 ? "score" : "log odds",
+                         display_name(class_name));
     if (model->core.family == SBL_POISSON)
         appendStringInfoString(&report->out, "\nWeights on the log of the expected count:");
     rows[0] = (TableRow){{"Feature", "Weight", "SD", "2.5%", "97.5%", "Gain", "Effect"}, .bar = 0};
@@ -333,6 +333,8 @@ static void add_legend(Report *report)
             psprintf("the column's typical contribution at the relevance vectors, in %s", unit));
         return;
     }
+    if (core->n_outputs > 1)
+        add_paragraph(report, "Score", "one class's score less another's is their log odds");
     add_paragraph(report, "Gain", "the log evidence lost without the feature; over 3 is strong");
     add_paragraph(report, "Effect", psprintf("the change for one SD of the feature, in %s", unit));
 }
@@ -421,6 +423,23 @@ static void list_left_out(Report *report)
     add_labelled_list(report, "Left out", unusable);
 }
 
+static double largest_effect(const Report *report)
+{
+    double largest = 0;
+
+    if (report->model->core.kernel)
+        return report->n_columns > 0 ? report->columns->standardized : 0;
+    for (int output = 0; output < report->model->core.n_outputs; output++) {
+        int count;
+        WeightFinding *weights = rank_weights(report->model, output, DEFAULT_LEVEL, &count);
+
+        if (count > 0)
+            largest = fmax(largest, fabs(weights->weight.mean * weights->scale));
+        pfree(weights);
+    }
+    return largest;
+}
+
 Datum sbl_summary(PG_FUNCTION_ARGS)
 {
     Report report = {.model = diagnosed_model(fcinfo), .limit = shown_limit(fcinfo, 1)};
@@ -429,6 +448,7 @@ Datum sbl_summary(PG_FUNCTION_ARGS)
     report.columns = rank_columns(report.model, DEFAULT_LEVEL, &report.n_columns);
     for (int c = 0; c < report.n_columns; c++)
         report.n_relevant_columns += report.columns[c].n_relevant > 0;
+    report.longest_bar = largest_effect(&report);
     initStringInfo(&report.out);
     appendStringInfo(&report.out, "%s\n", display_name(model_title(report.model)));
     describe_size(&report);

@@ -3,6 +3,8 @@
 
 #include "result_row.h"
 
+#include "utils/memutils.h"
+
 PG_FUNCTION_INFO_V1(sbl_weights);
 PG_FUNCTION_INFO_V1(sbl_columns);
 
@@ -14,34 +16,43 @@ static void put_estimate(ResultRow *row, sbl_interval estimate)
     put_number(row, estimate.upper);
 }
 
+static void emit_weight(FunctionCallInfo fcinfo, const Model *model, int output,
+                        const WeightFinding *finding)
+{
+    int j = finding->feature;
+    NameList substitutes = finding->relevant ? substitutes_of(model, j) : (NameList){0};
+    ResultRow row = {0};
+
+    put_datum(&row, Int32GetDatum(j + 1));
+    put_text(&row, feature_name(model, j));
+    put_datum(&row, BoolGetDatum(finding->relevant));
+    put_estimate(&row, finding->weight);
+    put_number(&row, finding->weight.mean * finding->scale);
+    put_number(&row, finding->gain);
+    put_text(&row,
+             finding->relevant ? NULL : pruning_reason(model, model->core.diagnosis.cause[j]));
+    put_datum(&row, text_array(&substitutes));
+    put_text(&row, class_of_output(model, output));
+    emit_row(fcinfo, &row);
+}
+
 Datum sbl_weights(PG_FUNCTION_ARGS)
 {
     Model *model = diagnosed_model(fcinfo);
+    MemoryContext scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "sbl weights", ALLOCSET_DEFAULT_SIZES);
 
     start_rows(fcinfo);
     for (int output = 0; output < model->core.n_outputs; output++) {
+        MemoryContext caller = MemoryContextSwitchTo(scratch);
         WeightFinding *findings = find_weights(model, output, PG_GETARG_FLOAT8(1));
 
-        for (int j = 0; j < model->core.outputs->n_features; j++) {
-            const WeightFinding *finding = &findings[j];
-            NameList substitutes = finding->relevant ? substitutes_of(model, j) : (NameList){0};
-            ResultRow row = {0};
-
-            put_datum(&row, Int32GetDatum(j + 1));
-            put_text(&row, feature_name(model, j));
-            put_datum(&row, BoolGetDatum(finding->relevant));
-            put_estimate(&row, finding->weight);
-            put_number(&row, finding->weight.mean * finding->scale);
-            put_number(&row, finding->gain);
-            put_text(&row, finding->relevant
-                               ? NULL
-                               : pruning_reason(model, model->core.diagnosis.cause[j]));
-            put_datum(&row, text_array(&substitutes));
-            put_text(&row, class_of_output(model, output));
-            emit_row(fcinfo, &row);
-        }
-        pfree(findings);
+        for (int j = 0; j < model->core.outputs->n_features; j++)
+            emit_weight(fcinfo, model, output, &findings[j]);
+        MemoryContextSwitchTo(caller);
+        MemoryContextReset(scratch);
     }
+    MemoryContextDelete(scratch);
     return (Datum)0;
 }
 

@@ -8,6 +8,7 @@ import psycopg
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from support import ROOT
 from support.readers import FITS, create_mixed, fit_mixed
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -193,6 +194,22 @@ def test_what_the_summary_points_out(db, fit, phrases):
     source = "(SELECT array_fill(0.5::float8, ARRAY[cardinality((m).feature_names)]) AS x) p"
     found, expected = db.row(f"SELECT {expression}, sbl_predict(m, x) FROM model, LATERAL {source}")
     assert found == pytest.approx(expected)
+
+
+def test_the_sd_of_a_softmax_weight_is_that_of_a_contrast(db):
+    db.load_csv("iris", ROOT / "data/iris.csv")
+    model = db.model("SELECT sbl_fit_classifier(i, 'species') FROM iris i")
+    found = db.column("SELECT sd FROM sbl_weights(%s::sbl_classifier)", model.literal)
+    # The joint covariance has, for each class, the weights that it uses and then its intercept.
+    used = np.column_stack([model.gamma > 0, np.ones(3, dtype=bool)])
+    place = np.cumsum(used).reshape(used.shape) - 1
+    shared = np.flatnonzero(used[:, :-1].all(axis=0))
+    assert len(shared) > 0
+    for j in shared:
+        precision = 1 / model.gamma[:, j]
+        contrasts = np.eye(3) - precision / precision.sum()
+        covariance = contrasts @ model.covariance[np.ix_(place[:, j], place[:, j])] @ contrasts.T
+        assert_allclose(found.reshape(3, 4)[:, j].astype(float), np.diag(covariance) ** 0.5, 1e-6)
 
 
 def test_summary_counts_the_rows_of_a_rare_level(db):
