@@ -260,6 +260,11 @@ bool sbl_fit_is_suspect(const sbl_model *model)
             return false;
         unexplained *= 1 + pow(model->target_mean / model->target_sd, 2);
     }
-    return posterior->n_relevant > 0 && model->n_effective >= 2 * posterior->n_relevant + 5 &&
+    return posterior->n_relevant > 0 &&
            1 - unexplained >= (separates ? SUSPECT_DEVIANCE_SHARE : SUSPECT_VARIANCE_SHARE);
+}
+
+bool sbl_has_spare_rows(const sbl_model *model)
+{
+    return model->n_effective >= 2.0 * model->outputs->n_relevant + 5;
 }

@@ -47,7 +47,10 @@ double *sbl_column_effects(const sbl_env *env, const sbl_model *model,
 /* The share of variance explained, allowing for the relevant features. NaN if no row is spare. */
 double sbl_adjusted_r2(const sbl_model *model);
 
-/* Whether the fit is better than real noise allows, although it has rows to spare. */
+/* Whether the fit is closer than real noise allows. */
 bool sbl_fit_is_suspect(const sbl_model *model);
+
+/* Whether there are too many rows for the relevant features to fit them all by chance. */
+bool sbl_has_spare_rows(const sbl_model *model);
 
 #endif

@@ -165,10 +165,13 @@ const Attribute *require_attribute(const RowReader *reader, const char *name, co
 void require_number(const Attribute *attribute, const char *purpose)
 {
     if (attribute->kind != COLUMN_NUMBER)
-        ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-                errmsg("column \"%s\" is of type %s, but %s must be a number", attribute->name,
-                       format_type_be(attribute->declared_type), purpose),
-                errhint("Cast it in a subquery."));
+        ereport(
+            ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+            errmsg("column \"%s\" is of type %s, but %s must be a number", attribute->name,
+                   format_type_be(attribute->declared_type), purpose),
+            strcmp(purpose, "the target") == 0
+                ? errhint("Cast it in a subquery, or predict its labels with sbl_fit_classifier.")
+                : errhint("Cast it in a subquery."));
 }
 
 /*

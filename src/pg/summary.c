@@ -229,7 +229,11 @@ static void add_warnings(Report *report)
     const sbl_model *core = &report->model->core;
 
     add_blank_line(report);
-    if (sbl_fit_is_suspect(core) && report->n_relevant_columns > 0)
+    if (sbl_fit_is_suspect(core) && !sbl_has_spare_rows(core))
+        add_paragraph(report, "WARNING",
+                      "With so many features for so few rows, a fit this close means little, "
+                      "and the intervals cannot be trusted.");
+    else if (sbl_fit_is_suspect(core) && report->n_relevant_columns > 0)
         warn_of_leakage(report);
     if (!core->outputs->converged)
         add_paragraph(report, "WARNING",

@@ -172,6 +172,7 @@ def test_summary_shows_least_squares_when_every_feature_is_kept(db):
         ("sbl_fit(ARRAY[a, a + b / 99], a + c)", ["stands for x"]),
         ("sbl_fit(ARRAY[a, b], CASE WHEN i > 7 THEN a + c END)", ["193 used, 7 skipped"]),
         ("sbl_fit(ARRAY[a, b], a + b + c, '{\"max_iterations\": 1}')", ["NOT CONVERGED"]),
+        ("sbl_fit(ARRAY[a, b], c, '{\"keep\": [1, 2]}') FILTER (WHERE i < 4)", ["so few rows"]),
         ("sbl_fit(ARRAY[a], 4)", ["the target is constant", "0 relevant of 1"]),
         ("sbl_fit(ARRAY[a], b) FILTER (WHERE i = 1)", ["1 used", "(intercept)"]),
         ('sbl_fit(ARRAY[a], 4, \'{"kernel": "rbf"}\')', ["0 relevance vectors"]),
