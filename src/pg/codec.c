@@ -29,9 +29,15 @@ static uint32 checksum(const char *bytes, size_t length)
     return crc;
 }
 
+/* The bytes of an SQL_ASCII database are in no known encoding, so they pass as they are. */
+static int string_encoding(void)
+{
+    return GetDatabaseEncoding() == PG_SQL_ASCII ? PG_SQL_ASCII : PG_UTF8;
+}
+
 static void put_string(StringInfo out, const char *text)
 {
-    const char *utf8 = pg_server_to_any(text, (int)strlen(text), PG_UTF8);
+    const char *utf8 = pg_server_to_any(text, (int)strlen(text), string_encoding());
 
     pq_sendint32(out, strlen(utf8));
     appendStringInfoString(out, utf8);
@@ -266,7 +272,7 @@ static char *get_string(StringInfo in)
     const char *bytes = pq_getmsgbytes(in, length);
 
     require(!memchr(bytes, 0, length), "string");
-    return pg_any_to_server(pnstrdup(bytes, length), length, PG_UTF8);
+    return pg_any_to_server(pnstrdup(bytes, length), length, string_encoding());
 }
 
 static void get_doubles(StringInfo in, double *values, size_t count)

@@ -14,6 +14,17 @@ PG_MODULE_MAGIC;
 PGDLLEXPORT void _PG_init(void);
 #endif
 
+/* Only a threaded OpenBLAS has this. It is what that library itself calls before a fork. */
+extern int blas_thread_shutdown_(void) __attribute__((weak));
+
+/* A threaded OpenBLAS starts its pool when it is loaded, and those threads would take signals. */
+static void keep_to_one_thread(void)
+{
+    openblas_set_num_threads(1);
+    if (blas_thread_shutdown_)
+        blas_thread_shutdown_();
+}
+
 void _PG_init(void)
 {
     DefineCustomIntVariable("sbl.max_memory",
@@ -21,5 +32,5 @@ void _PG_init(void)
                             NULL, &max_memory_kb, DEFAULT_MAX_MEMORY_KB, 1024, MAX_KILOBYTES,
                             PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
     MarkGUCPrefixReserved("sbl");
-    openblas_set_num_threads(1);
+    keep_to_one_thread();
 }

@@ -1,7 +1,10 @@
 /* From a fit's arguments to the columns that it reads. */
 #include "state.h"
 
+#include "nodes/value.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/varlena.h"
 
 FitPlan *plan_for_arrays(Jsonb *options, sbl_family family)
 {
@@ -34,12 +37,25 @@ static void require_columns(const RowReader *reader, const NameList *names, cons
     }
 }
 
+/* Unlike format_type_be, the same under any search_path and quote_all_identifiers. */
+static char *plain_type_name(Oid type)
+{
+    Oid element = get_element_type(type);
+    Oid named = OidIsValid(element) ? element : type;
+    char *name = format_type_be_qualified(named);
+
+    /* The names that the SQL standard gives come without a schema. */
+    if (strchr(name, '.'))
+        name = strVal(llast(textToQualifiedNameList(cstring_to_text(name))));
+    return OidIsValid(element) ? psprintf("%s[]", name) : name;
+}
+
 static SourceColumn describe_column(const FitOptions *options, const Attribute *attribute)
 {
     SourceColumn column = {
         .name = attribute->name,
         .kind = attribute->kind,
-        .type_name = format_type_be(attribute->type),
+        .type_name = plain_type_name(attribute->type),
         .attribute = attribute,
         .float_position = SBL_NONE,
     };

@@ -1,6 +1,9 @@
 /* From a state to a model, with what the user has to be told on the way. */
 #include "model.h"
 
+/* The solvers and BLAS index kept rows with an int. */
+#define MAX_KEPT_ROWS 1000000000
+
 void warn_of_lost_rows(const FitState *state)
 {
     int64 n_lost = state->rows_with_null_element;
@@ -66,6 +69,10 @@ Datum solve_to_result(FunctionCallInfo fcinfo, const FitState *state, const FitO
         PG_RETURN_NULL();
     if (!(state->data.weight_square_sum > 1e-290 && isfinite(state->data.weight_square_sum)))
         report_status(SBL_OUT_OF_RANGE);
+    if (state->data.rows.count > MAX_KEPT_ROWS)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("a fit that keeps its rows can have at most %d", MAX_KEPT_ROWS),
+                errhint("Fit a sample, as with TABLESAMPLE."));
 
     TupleDesc descriptor = result_descriptor(fcinfo);
     MemoryContext caller = MemoryContextSwitchTo(scratch->context);
