@@ -131,6 +131,13 @@ require_test_tools() {
         python:mpmath=python3-mpmath python:psycopg=python3-psycopg python:pytest=python3-pytest
 }
 
+require_fuzz_tools() {
+    require_build_tools
+    require command:clang=clang library:libstdc++.so=g++ command:llvm-symbolizer=llvm
+    compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" >/dev/null ||
+        install_packages libclang-rt-dev
+}
+
 require_lint_tools() {
     require_build_tools
     require command:git=git command:clang-format=clang-format command:clang-tidy=clang-tidy \
@@ -164,4 +171,14 @@ python_environment() {
         cp "$2" "$directory/requirements.txt"
     fi
     echo "$directory"
+}
+
+# Makes servers load AddressSanitizer's runtime ($1). $2 is a directory that they can read.
+preload_sanitizer() {
+    cc -shared -fPIC -Wl,-z,initfirst -o "$2/first.so" "$ROOT/test/instrument/first.c"
+    chmod a+rx "$2/first.so"
+    export SBL_SERVER_WRAPPER="env LD_PRELOAD=$1:$2/first.so"
+    # PostgreSQL frees by context, and leaves the rest to exit.
+    export ASAN_OPTIONS=detect_leaks=0:handle_abort=1:quarantine_size_mb=8
+    export UBSAN_OPTIONS=print_stacktrace=1
 }
