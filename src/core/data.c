@@ -244,9 +244,14 @@ static void rebuild(const sbl_env *env, sbl_data *copy, const sbl_data *data, in
     sbl_data_merge(env, copy, data, NULL, indicator_map);
 }
 
-void sbl_data_copy(const sbl_env *env, sbl_data *copy, const sbl_data *data)
+const sbl_moments *sbl_data_moments(const sbl_env *env, const sbl_data *data, sbl_data *scratch)
 {
-    rebuild(env, copy, data, data->n_dense, NULL, data->n_indicators);
+    *scratch = (sbl_data){0};
+    if (data->moments && data->rows.count == 0 && data->moments->n_indicators == data->n_indicators)
+        return data->moments;
+    rebuild(env, scratch, data, data->n_dense, NULL, data->n_indicators);
+    sbl_data_flush(env, scratch);
+    return scratch->moments;
 }
 
 void sbl_data_widen(const sbl_env *env, sbl_data *data, int n_dense)

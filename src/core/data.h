@@ -95,8 +95,8 @@ void sbl_data_flush(const sbl_env *env, sbl_data *data);
 void sbl_data_merge(const sbl_env *env, sbl_data *into, const sbl_data *from, const int *dense_map,
                     const int *indicator_map);
 
-/* A copy with the same columns. */
-void sbl_data_copy(const sbl_env *env, sbl_data *copy, const sbl_data *data);
+/* The moments of all the rows, leaving the data as it is. They last until `scratch` is freed. */
+const sbl_moments *sbl_data_moments(const sbl_env *env, const sbl_data *data, sbl_data *scratch);
 
 /* Appends dense columns that are missing from every row so far. */
 void sbl_data_widen(const sbl_env *env, sbl_data *data, int n_dense);

@@ -218,16 +218,12 @@ sbl_status sbl_design_from_data(const sbl_env *env, const sbl_data *data, const 
         return sbl_design_from_table(env, &table, intercept, design);
     }
 
-    sbl_data copy;
-
-    sbl_data_copy(env, &copy, data);
-    sbl_data_flush(env, &copy);
-
+    sbl_data scratch;
     sbl_status status =
-        sbl_design_from_moments(env, copy.moments, layout,
+        sbl_design_from_moments(env, sbl_data_moments(env, data, &scratch), layout,
                                 sbl_data_weight_scale(data, weights_are_counts), intercept, design);
 
-    sbl_data_free(env, &copy);
+    sbl_data_free(env, &scratch);
     return status;
 }
 

@@ -275,16 +275,13 @@ static void turn_on_everywhere(sbl_moments *moments, int indicator)
     moments->indicator_rows[indicator] = moments->n_rows;
 }
 
-/* A copy of `from` with the columns of `like`. */
-static sbl_moments *rearrange(const sbl_env *env, const sbl_moments *like, const int *missing,
-                              const sbl_moments *from, const int *dense_map,
-                              const int *indicator_map)
+/* Fills moments that have no rows with `from`, under their own columns. */
+static void rearrange(const sbl_env *env, sbl_moments *copy, const int *missing,
+                      const sbl_moments *from, const int *dense_map, const int *indicator_map)
 {
-    int n = like->n_dense;
-    sbl_moments *copy = sbl_moments_create(env, n);
+    int n = copy->n_dense;
     bool *mapped = SBL_ZEROS(env, bool, n);
 
-    sbl_moments_reserve(env, copy, like->n_indicators);
     copy->n_rows = from->n_rows;
     copy->weight = from->weight;
     for (int d = 0; d < from->n_dense; d++) {
@@ -317,7 +314,6 @@ static sbl_moments *rearrange(const sbl_env *env, const sbl_moments *like, const
             turn_on_everywhere(copy, missing[d]);
     }
     sbl_free(env, mapped);
-    return copy;
 }
 
 static void add_vector(double *to, const double *from, size_t count)
@@ -326,12 +322,36 @@ static void add_vector(double *to, const double *from, size_t count)
         to[i] += from[i];
 }
 
+/* Whether the two have the same dense columns in the same order, and nothing else. */
+static bool are_aligned(const sbl_moments *into, const sbl_moments *from, const int *dense_map)
+{
+    bool aligned = into->n_indicators == 0 && into->n_dense == from->n_dense;
+
+    for (int d = 0; aligned && d < from->n_dense; d++)
+        aligned = dense_map[d] == d;
+    return aligned;
+}
+
 void sbl_moments_merge(const sbl_env *env, sbl_moments *into, const int *missing,
                        const sbl_moments *from, const int *dense_map, const int *indicator_map)
 {
+    if (into->n_rows == 0) {
+        rearrange(env, into, missing, from, dense_map, indicator_map);
+        return;
+    }
+
     size_t n = into->n_dense;
-    sbl_moments *other = rearrange(env, into, missing, from, dense_map, indicator_map);
+    sbl_moments *copy = NULL;
     double *mean = SBL_NEW(env, double, 2 * n);
+    double *shift = mean + n;
+
+    if (!are_aligned(into, from, dense_map)) {
+        copy = sbl_moments_create(env, into->n_dense);
+        sbl_moments_reserve(env, copy, into->n_indicators);
+        rearrange(env, copy, missing, from, dense_map, indicator_map);
+    }
+
+    const sbl_moments *other = copy ? copy : from;
 
     for (int d = 0; d < into->n_dense; d++) {
         double ours = present_weight(into, missing, d);
@@ -343,9 +363,17 @@ void sbl_moments_merge(const sbl_env *env, sbl_moments *into, const int *missing
         into->minimum[d] = fmin(into->minimum[d], other->minimum[d]);
         into->maximum[d] = fmax(into->maximum[d], other->maximum[d]);
     }
-    move_mean(into, missing, mean, mean + n);
-    move_mean(other, missing, mean, mean + n);
-    add_vector(into->comoment, other->comoment, n * n);
+    move_mean(into, missing, mean, shift);
+    if (copy) {
+        move_mean(copy, missing, mean, shift);
+    } else {
+        for (size_t d = 0; d < n; d++)
+            shift[d] = from->mean[d] - mean[d];
+        cblas_dsyr(CblasColMajor, CblasLower, (int)n, from->weight, shift, 1, into->comoment,
+                   (int)n);
+    }
+    for (size_t d = 0; d < n; d++)
+        add_vector(into->comoment + d * (n + 1), other->comoment + d * (n + 1), n - d);
     add_vector(into->cross, other->cross, n * into->n_indicators);
     add_vector(into->pairs, other->pairs, sbl_pair_index(into->n_indicators, 0));
     for (int l = 0; l < into->n_indicators; l++)
@@ -353,7 +381,7 @@ void sbl_moments_merge(const sbl_env *env, sbl_moments *into, const int *missing
     into->weight += other->weight;
     into->n_rows += other->n_rows;
     sbl_free(env, mean);
-    sbl_moments_free(env, other);
+    sbl_moments_free(env, copy);
 }
 
 static void scale_vector(double *values, size_t count, double factor)

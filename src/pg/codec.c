@@ -43,7 +43,7 @@ static void put_string(StringInfo out, const char *text)
     appendStringInfoString(out, utf8);
 }
 
-static void put_doubles(StringInfo out, double *values, size_t count)
+static void reserve_doubles(StringInfo out, size_t count)
 {
     if (count > (MaxAllocSize - out->len) / sizeof(double) - 1)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -51,6 +51,11 @@ static void put_doubles(StringInfo out, double *values, size_t count)
                 errhint("Use fewer features or rows. If this is a parallel query, set "
                         "max_parallel_workers_per_gather to 0."));
     enlargeStringInfo(out, (int)(count * sizeof(double)));
+}
+
+static void put_doubles(StringInfo out, double *values, size_t count)
+{
+    reserve_doubles(out, count);
     CHECK_FOR_INTERRUPTS();
     for (size_t i = 0; i < count; i++) {
         uint64 bits;
@@ -139,6 +144,7 @@ static void put_moments(StringInfo out, const FitState *state, const sbl_moments
 {
     size_t n = moments->n_dense;
 
+    reserve_doubles(out, n * (n + 7) / 2);
     pq_sendfloat8(out, moments->weight);
     put_doubles(out, moments->mean, n);
     put_doubles(out, moments->minimum, n);
@@ -174,7 +180,7 @@ static void put_data(StringInfo out, const FitState *state)
 {
     const sbl_env *env = &state->memory->env;
     const sbl_data *data = &state->data;
-    sbl_data flushed;
+    sbl_data scratch;
 
     pq_sendbyte(out, data->n_rows > 0 && sbl_data_is_tall(data));
     if (data->n_rows == 0 || !sbl_data_is_tall(data)) {
@@ -183,14 +189,8 @@ static void put_data(StringInfo out, const FitState *state)
     }
     pq_sendfloat8(out, data->weight_sum);
     pq_sendfloat8(out, data->weight_square_sum);
-    if (data->rows.count == 0 && data->moments->n_indicators == data->n_indicators) {
-        put_moments(out, state, data->moments);
-        return;
-    }
-    sbl_data_copy(env, &flushed, data);
-    sbl_data_flush(env, &flushed);
-    put_moments(out, state, flushed.moments);
-    sbl_data_free(env, &flushed);
+    put_moments(out, state, sbl_data_moments(env, data, &scratch));
+    sbl_data_free(env, &scratch);
 }
 
 bytea *state_encode(const FitState *state)

@@ -21,20 +21,12 @@ static void refuse_kept_rows(bool needs_rows)
                 errhint("Fit the rows, or a sample of them, in one aggregate."));
 }
 
-const FitState *stats_argument(FunctionCallInfo fcinfo, int argument, FitMemory *memory)
+FitState *stats_argument(FunctionCallInfo fcinfo, int argument, FitMemory *memory)
 {
-    const FitState *state = state_from_datum(PG_GETARG_DATUM(argument), memory);
-
-    refuse_kept_rows(state->data.keep_rows);
-    return state;
-}
-
-/* The same, as a copy that may be changed. */
-static FitState *copy_argument(FunctionCallInfo fcinfo, int argument, FitMemory *memory)
-{
-    const bytea *flat = PG_GETARG_BYTEA_PP(argument);
+    bytea *flat = PG_GETARG_BYTEA_PP(argument);
     FitState *state = state_decode(memory, VARDATA_ANY(flat), VARSIZE_ANY_EXHDR(flat));
 
+    PG_FREE_IF_COPY(flat, argument);
     refuse_kept_rows(state->data.keep_rows);
     return state;
 }
@@ -78,8 +70,14 @@ PG_FUNCTION_INFO_V1(sbl_stats_final);
 Datum sbl_stats_final(PG_FUNCTION_ARGS)
 {
     FitMemory *scratch = fit_memory_create(CurrentMemoryContext);
-    const FitState *state = stats_argument(fcinfo, 0, scratch);
+    FitState *state = state_if_expanded(PG_GETARG_DATUM(0));
 
+    if (!state)
+        state = stats_argument(fcinfo, 0, scratch);
+    refuse_kept_rows(state->data.keep_rows);
+    /* This leaves the state's meaning as it is, and saves a copy of its moments. */
+    if (state->data.moments)
+        sbl_data_flush(&state->memory->env, &state->data);
     /* Otherwise sbl_solve warns, once for all the parts. */
     if (state->data.n_rows == 0)
         warn_of_lost_rows(state);
@@ -95,9 +93,11 @@ Datum sbl_stats_add(PG_FUNCTION_ARGS)
         return PG_GETARG_DATUM(PG_ARGISNULL(0) ? 1 : 0);
 
     FitMemory *scratch = fit_memory_create(CurrentMemoryContext);
-    FitState *sum = copy_argument(fcinfo, 0, scratch);
+    FitState *sum = stats_argument(fcinfo, 0, scratch);
+    FitState *other = stats_argument(fcinfo, 1, scratch);
 
-    state_merge(sum, stats_argument(fcinfo, 1, scratch));
+    state_merge(sum, other);
+    sbl_data_free(&scratch->env, &other->data);
     return stats_result(fcinfo, sum, scratch);
 }
 
@@ -112,7 +112,7 @@ Datum sbl_decay(PG_FUNCTION_ARGS)
                 errdetail("Found %g.", factor));
 
     FitMemory *scratch = fit_memory_create(CurrentMemoryContext);
-    FitState *state = copy_argument(fcinfo, 0, scratch);
+    FitState *state = stats_argument(fcinfo, 0, scratch);
 
     if (factor * state->data.weight_sum > MAX_TOTAL_WEIGHT)
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),

@@ -7,8 +7,8 @@
 /* Far more rows than any table has, and few enough that sums of them cannot overflow. */
 #define MAX_ROW_COUNT (INT64CONST(1) << 56)
 
-/* The state behind a function's argument. Refuses that of a fit which needs its rows. */
-const FitState *stats_argument(FunctionCallInfo fcinfo, int argument, FitMemory *memory);
+/* Decodes a function's argument. Refuses that of a fit which needs its rows. */
+FitState *stats_argument(FunctionCallInfo fcinfo, int argument, FitMemory *memory);
 
 /* state_merge.c. The position of a source column, or -1. */
 int find_source_column(const FitPlan *plan, const char *name);
