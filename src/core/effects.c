@@ -8,28 +8,12 @@
 /* The prior keeps even separable classes from explaining quite all of the deviance. */
 #define SUSPECT_DEVIANCE_SHARE 0.98
 
-/*
- * Adding one number to a feature's weights in all classes changes no probability, so the variance
- * of that shift stays as the prior has it. It says nothing about the fit, and the estimates omit
- * it.
- */
-static double shift_variance(const sbl_model *model, int k)
-{
-    int feature = model->outputs->relevant[k];
-    double precision = 0;
-
-    for (int c = 0; c < model->n_outputs; c++)
-        precision += 1 / model->outputs[c].gamma[feature];
-    return model->n_outputs > 1 && precision > 0 ? 1 / precision : 0;
-}
-
 sbl_interval sbl_weight_estimate(const sbl_model *model, int output, int k, double quantile)
 {
     const sbl_posterior *posterior = &model->outputs[output];
     double variance = posterior->covariance[(size_t)k * posterior->n_relevant + k];
 
-    return sbl_interval_around(posterior->weights[posterior->relevant[k]],
-                               fmax(variance - shift_variance(model, k), 0), quantile);
+    return sbl_interval_around(posterior->weights[posterior->relevant[k]], variance, quantile);
 }
 
 sbl_interval sbl_intercept_estimate(const sbl_env *env, const sbl_model *model, int output,
@@ -40,9 +24,7 @@ sbl_interval sbl_intercept_estimate(const sbl_env *env, const sbl_model *model, 
     double variance = sbl_posterior_variance(posterior, origin);
 
     sbl_free(env, origin);
-    for (int k = 0; k < posterior->n_relevant; k++)
-        variance -= posterior->pivot[k] * posterior->pivot[k] * shift_variance(model, k);
-    return sbl_interval_around(posterior->intercept, fmax(variance, 0), quantile);
+    return sbl_interval_around(posterior->intercept, variance, quantile);
 }
 
 static double predictor_unit(const sbl_model *model)

@@ -32,16 +32,14 @@ static void remove_common_shift(sbl_model *model, size_t position)
 {
     size_t size = model->outputs->n_relevant;
     int feature = model->outputs->relevant[position];
-    double gamma = model->outputs->gamma[feature];
+    double precision = 0; /* of the shift; infinite if a class has no weight */
 
-    for (int c = 1; c < model->n_outputs; c++) {
-        if (model->outputs[c].gamma[feature] != gamma)
-            return;
-    }
-    for (int c = 0; c < model->n_outputs; c++) {
+    for (int c = 0; c < model->n_outputs; c++)
+        precision += 1 / model->outputs[c].gamma[feature];
+    for (int c = 0; precision > 0 && c < model->n_outputs; c++) {
         double *variance = &model->outputs[c].covariance[position * (size + 1)];
 
-        *variance = fmax(*variance - gamma / model->n_outputs, 0);
+        *variance = fmax(*variance - 1 / precision, 0);
     }
 }
 

@@ -222,6 +222,16 @@ def test_summary_counts_the_rows_of_a_rare_level(db):
     assert "Rare levels  kind=rare (3 rows)" in summary
 
 
+def test_summary_passes_on_the_doubts_of_the_fit(db):
+    create_mixed(db)
+    fit_mixed(db, "linear")
+    phrases = ["2 correct digits", "many weak effects"]
+    query = "SELECT sbl_summary(m) FROM model"
+    assert not any(phrase in db.value(query) for phrase in phrases)
+    db.execute("""UPDATE model SET m.details = (m).details || '{"digits": 2, "diffuse": true}'""")
+    assert all(phrase in db.value(query) for phrase in phrases)
+
+
 def test_top_limits_what_is_shown(db):
     create_mixed(db)
     fit_mixed(db, "linear")
