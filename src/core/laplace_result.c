@@ -25,8 +25,8 @@ int sbl_joint_size(const sbl_model *model)
 }
 
 /*
- * If all classes share a feature's γ, the mean of their weights is 0 at the mode, keeps its prior
- * variance, and changes no probability. That variance would only hide what is known.
+ * If all classes use a feature, the mean of their weights (each by 1/γ) is 0 at the mode, keeps its
+ * prior variance, and changes no probability. That variance would only hide what is known.
  */
 static void remove_common_shift(sbl_model *model, size_t position)
 {
