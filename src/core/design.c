@@ -273,6 +273,28 @@ void sbl_design_gram(const sbl_env *env, const sbl_design *design, const int *fe
     sbl_free(env, gathered);
 }
 
+void sbl_design_residual_products(const sbl_env *env, const sbl_design *design, const int *features,
+                                  const double *weights, int count, double *products)
+{
+    int m = design->n_features;
+
+    memcpy(products, design->target_products, m * sizeof(double));
+    if (design->gram) {
+        for (int k = 0; k < count; k++)
+            cblas_daxpy(m, -weights[k], design->gram + (size_t)features[k] * m, 1, products, 1);
+        return;
+    }
+    for (int row = 0; row < design->n_rows; row++) {
+        const double *values = design->rows + (size_t)row * m;
+        double fitted = 0;
+
+        sbl_check_interrupts(env);
+        for (int k = 0; k < count; k++)
+            fitted += weights[k] * values[features[k]];
+        cblas_daxpy(m, -fitted, values, 1, products, 1);
+    }
+}
+
 sbl_projection sbl_projection_start(const sbl_env *env, const sbl_design *design, const int *basis,
                                     int size, const double *factor)
 {

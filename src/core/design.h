@@ -68,6 +68,10 @@ void sbl_design_free(const sbl_env *env, sbl_design *design);
 void sbl_design_gram(const sbl_env *env, const sbl_design *design, const int *features, int count,
                      double *gram, int ld);
 
+/* Writes Φᵀ(t - Φ_A w), where A lists the features that have the weights w. */
+void sbl_design_residual_products(const sbl_env *env, const sbl_design *design, const int *features,
+                                  const double *weights, int count, double *products);
+
 /*
  * Walks over Φᵀ Φ_A L⁻ᵀ, a block of features at a time, where A lists some features and L is a
  * lower triangular matrix of that size.

@@ -153,8 +153,8 @@ static int best_addition(const sbl_design *design, const sbl_search *search, con
         if (model->barred[j] || n * share < 2 * best_gain * (1 - share))
             continue;
 
-        double gain = -0.5 * (n * log1p(-share) + log(pivot / SHARED_PRECISION)) -
-                      (search->surcharge ? search->surcharge[j] : 0);
+        double gain =
+            -0.5 * (n * log1p(-share) + log(pivot / SHARED_PRECISION)) - sbl_surcharge(search, j);
 
         if (gain > best_gain * (1 + SBL_TIE)) {
             best_gain = gain;

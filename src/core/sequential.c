@@ -5,15 +5,12 @@
  */
 #include "sequential.h"
 
-#include "working_set.h"
+#include "candidates.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-#define LEAST_CANDIDATES 48
-#define MOST_CANDIDATES 128
-/* Multiples of rounding error below which a column counts as lying in the span of others. */
-#define NEW_DIRECTION 64
+/* Multiples of rounding error below which an active column is dropped as lying in the others' span.
+ */
 #define LOST_DIRECTION 2
 /* Rounds without a better objective, after which only rounding error is driving the steps. */
 #define MOST_STALLS 5
@@ -44,106 +41,14 @@ double sbl_price(const sbl_search *search, int n_paid_for)
     return search->n > 0 ? price / fmax(1 - (1 + 1.5 * n_paid_for) / search->n, 0.25) : price;
 }
 
-static double surcharge(const sbl_search *search, int feature)
-{
-    return search->surcharge ? search->surcharge[feature] : 0;
-}
-
 double sbl_priced_evidence(const sbl_search *search, const sbl_solution *solution)
 {
     double value = solution->log_evidence;
 
     for (int k = solution->n_kept; k < solution->n_active; k++)
-        value -= sbl_price(search, k - solution->n_kept) + surcharge(search, solution->active[k]);
+        value -=
+            sbl_price(search, k - solution->n_kept) + sbl_surcharge(search, solution->active[k]);
     return value;
-}
-
-typedef struct candidate {
-    int feature;
-    float merit; /* single precision makes ties of copies that differ by rounding error */
-} candidate;
-
-static int by_merit(const void *left, const void *right)
-{
-    const candidate *a = left;
-    const candidate *b = right;
-
-    return a->merit != b->merit ? (a->merit < b->merit ? 1 : -1) : a->feature - b->feature;
-}
-
-/* Ranks the features that are out by their gain, and moves the best `wanted` to the front. */
-static int rank_candidates(const sbl_env *env, const sbl_design *design, const sbl_search *search,
-                           const sbl_solution *solution, const bool *out, int wanted, int *best)
-{
-    sbl_noise noise = sbl_solution_noise(solution, search->noise_variance > 0);
-    double residual = sbl_guarded_residual(solution);
-    candidate *pool = SBL_NEW(env, candidate, 2 * (size_t)wanted);
-    int n_pooled = 0;
-    float entry_merit = -INFINITY;
-    sbl_projection pass =
-        sbl_projection_start(env, design, solution->active, solution->n_active, solution->factor);
-    double *sparsity = SBL_NEW(env, double, 2 * (size_t)pass.block);
-    double *quality = sparsity + pass.block;
-
-    while (sbl_projection_next(env, &pass)) {
-        sbl_projection_scores(&pass, solution->projected, sparsity, quality);
-        for (int i = 0; i < pass.count; i++) {
-            int feature = pass.first + i;
-
-            if (!out[feature] || sparsity[i] <= NEW_DIRECTION * design->rounding)
-                continue;
-
-            double explained = quality[i] * quality[i] / sparsity[i];
-            double score = explained * sbl_noise_precision(&noise, residual, explained);
-            float merit = (float)((score > 1 ? sbl_best_gain(&noise, score) : score - 1) -
-                                  surcharge(search, feature));
-
-            if (!(merit > entry_merit))
-                continue;
-            pool[n_pooled++] = (candidate){feature, merit};
-            if (n_pooled == 2 * wanted) {
-                qsort(pool, n_pooled, sizeof(candidate), by_merit);
-                n_pooled = wanted;
-                entry_merit = pool[wanted - 1].merit;
-            }
-        }
-    }
-    qsort(pool, n_pooled, sizeof(candidate), by_merit);
-    n_pooled = SBL_MIN(n_pooled, wanted);
-    for (int i = 0; i < n_pooled; i++)
-        best[i] = pool[i].feature;
-    sbl_free(env, pool);
-    sbl_free(env, sparsity);
-    return n_pooled;
-}
-
-/* Builds the round's working set, and tells whether it holds every usable feature. */
-static bool choose_working_set(const sbl_env *env, const sbl_design *design,
-                               const sbl_search *search, const sbl_solution *solution,
-                               sbl_working_set *set)
-{
-    int wanted = SBL_MAX(LEAST_CANDIDATES, SBL_MIN(solution->n_active, MOST_CANDIDATES));
-    bool *out = SBL_NEW(env, bool, design->n_features);
-    int *candidates = SBL_NEW(env, int, wanted);
-    int count = 0;
-
-    for (int j = 0; j < design->n_features; j++)
-        out[j] = design->columns[j].norm > 0;
-    for (int k = 0; k < solution->n_active; k++)
-        out[solution->active[k]] = false;
-    for (int j = 0; j < design->n_features; j++) {
-        if (out[j] && count++ < wanted)
-            candidates[count - 1] = j;
-    }
-
-    bool whole = count <= wanted;
-
-    if (!whole)
-        count = rank_candidates(env, design, search, solution, out, wanted, candidates);
-    sbl_working_set_build(env, design, solution, candidates, count, set);
-    sbl_free(env, out);
-    sbl_free(env, candidates);
-    return whole;
 }
 
 static void update_prices(round_state *round)
@@ -187,7 +92,7 @@ static void offer_addition(const round_state *round, int slot, step *best)
 
     double explained = set->target[slot] * set->target[slot] / sparsity;
     double score = explained * sbl_noise_precision(&round->noise, set->residual, explained);
-    double price = round->add_price + surcharge(round->search, set->feature[slot]);
+    double price = round->add_price + sbl_surcharge(round->search, set->feature[slot]);
 
     if (score > 1 && may_gain(score, best->gain + price))
         offer(set, best,
@@ -198,7 +103,7 @@ static double deletion_gain(const round_state *round, int slot)
 {
     const sbl_working_set *set = &round->set;
 
-    return round->drop_price + surcharge(round->search, set->feature[slot]) -
+    return round->drop_price + sbl_surcharge(round->search, set->feature[slot]) -
            sbl_current_gain(&round->noise, set->residual, set->target[slot], -set->diagonal[slot],
                             set->precision[slot]);
 }
@@ -213,7 +118,7 @@ static void offer_change(const round_state *round, int slot, double threshold, s
     /* Taken with the feature in C, the same score measures the gain of moving its precision. */
     double shift = explained * sbl_noise_precision(&round->noise, set->residual, explained);
     double score = determined > 1e-12 ? shift / (precision * inverse) : 0;
-    double extra = surcharge(round->search, set->feature[slot]);
+    double extra = sbl_surcharge(round->search, set->feature[slot]);
 
     if (!(score > 1) || ((score < round->safe_score || extra > 0) &&
                          sbl_best_gain(&round->noise, score) < round->drop_price + extra)) {
@@ -269,7 +174,9 @@ static bool adds_a_direction(const round_state *round, int slot)
 /* A gain must be clear of what rounding error in R and in H⁻¹ can fake. */
 static double least_gain(const sbl_design *design, const round_state *round)
 {
-    double error = round->noise.known > 0 ? 0 : round->noise.floor / round->set.residual / 8;
+    double error = round->noise.known > 0 ? 0
+                                          : sqrt(fmax(round->noise.n, 1)) * round->noise.floor /
+                                                round->set.residual / 8;
 
     for (int i = 0; i < round->set.n_active; i++)
         error = fmax(error, -round->set.diagonal[i] * design->rounding);
@@ -380,17 +287,21 @@ static bool move_noise(const sbl_env *env, const sbl_design *design, const sbl_s
     return false;
 }
 
-/* Returns whether there was anything to do. */
+/*
+ * Returns false only if no feature has a step to take. `screen` asks for a cheap choice of
+ * candidates, and is left true while the model grows.
+ */
 static bool run_round(const sbl_env *env, const sbl_design *design, const sbl_search *search,
-                      sbl_solution *solution)
+                      bool *screen, sbl_solution *solution)
 {
     round_state round = {
         .search = search,
         .noise = sbl_solution_noise(solution, search->noise_variance > 0),
-        .least_sparsity = NEW_DIRECTION * design->rounding,
+        .least_sparsity = SBL_NEW_DIRECTION * design->rounding,
         .priced_size = SBL_NONE,
     };
-    bool whole = choose_working_set(env, design, search, solution, &round.set);
+    bool screened = *screen && sbl_pass_is_costly(design, solution);
+    bool whole = sbl_choose_working_set(env, design, search, solution, screened, &round.set);
     double tolerance = least_gain(design, &round);
     int64_t allowed = SBL_MAX(search->max_iterations - solution->iterations, 0);
 
@@ -401,13 +312,15 @@ static bool run_round(const sbl_env *env, const sbl_design *design, const sbl_se
         round.noise.known > 0 || n_steps >= allowed ? 0 : noise_step(env, &round, tolerance);
 
     solution->iterations += SBL_MIN(n_steps, allowed);
+    *screen = round.set.n_active > solution->n_active;
     if (n_steps > 0)
         sbl_working_set_store(env, &round.set, solution);
     sbl_working_set_free(env, &round.set);
     sbl_free(env, round.barred);
     if (n_steps > 0)
         evaluate(env, design, search, solution);
-    return (move != 0 && move_noise(env, design, search, move, solution)) || n_steps > 0;
+    return (move != 0 && move_noise(env, design, search, move, solution)) || n_steps > 0 ||
+           screened;
 }
 
 void sbl_sequential_solve(const sbl_env *env, const sbl_design *design, const sbl_search *search,
@@ -415,13 +328,15 @@ void sbl_sequential_solve(const sbl_env *env, const sbl_design *design, const sb
 {
     double best = -INFINITY;
     int n_stalls = 0;
+    bool screen = false;
 
     evaluate(env, design, search, solution);
     for (;;) {
         bool out_of_steps = solution->iterations >= search->max_iterations;
 
         sbl_progress(env, "selecting features", solution->iterations, solution->n_active);
-        solution->converged = n_stalls == MOST_STALLS || !run_round(env, design, search, solution);
+        solution->converged =
+            n_stalls == MOST_STALLS || !run_round(env, design, search, &screen, solution);
         if (solution->converged || out_of_steps)
             return;
 

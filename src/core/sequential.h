@@ -31,6 +31,11 @@ typedef struct sbl_search {
 
 double sbl_price(const sbl_search *search, int n_paid_for);
 
+static inline double sbl_surcharge(const sbl_search *search, int feature)
+{
+    return search->surcharge ? search->surcharge[feature] : 0;
+}
+
 /* The evidence of an evaluated solution, less the price of its features. */
 double sbl_priced_evidence(const sbl_search *search, const sbl_solution *solution);
 

@@ -1,0 +1,21 @@
+/* Which pruned features a round of the sequential solver works with. */
+#ifndef SBL_CANDIDATES_H
+#define SBL_CANDIDATES_H
+
+#include "sequential.h"
+#include "working_set.h"
+
+/* Multiples of rounding error below which a column counts as lying in the span of others. */
+#define SBL_NEW_DIRECTION 64
+
+/* Whether scoring every feature costs several times the rest of a round. */
+bool sbl_pass_is_costly(const sbl_design *design, const sbl_solution *solution);
+
+/*
+ * Builds the round's working set, and tells whether it holds every usable feature. Candidates are
+ * those with the best gain or, to `screen` them at 1/K of the cost, the best match to the residual.
+ */
+bool sbl_choose_working_set(const sbl_env *env, const sbl_design *design, const sbl_search *search,
+                            const sbl_solution *solution, bool screen, sbl_working_set *set);
+
+#endif
