@@ -384,8 +384,8 @@ static void get_levels(StringInfo in, FitState *state, ColumnKind kind, LevelSet
 static void get_columns(StringInfo in, FitState *state)
 {
     sbl_data *data = &state->data;
-    Claims dense = {palloc0(data->n_dense), data->n_dense};
-    Claims indicators = {palloc0(data->n_indicators), data->n_indicators};
+    Claims dense = {.taken = palloc0(data->n_dense), .size = data->n_dense};
+    Claims indicators = {.taken = palloc0(data->n_indicators), .size = data->n_indicators};
 
     for (int d = 0; d < first_feature_column(state->plan); d++)
         claim(&dense, d);

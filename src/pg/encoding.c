@@ -115,9 +115,11 @@ Encoding *encoding_from_names(const NameList *names)
     encoding->columns = palloc(names->count * sizeof(EncodedColumn));
     encoding->inputs = palloc(names->count * sizeof(Input));
     for (int j = 0; j < names->count; j++) {
-        encoding->columns[j] =
-            (EncodedColumn){names->names[j], COLUMN_NUMBER, "double precision", 1};
-        encoding->inputs[j] = (Input){j, INPUT_VALUE};
+        encoding->columns[j] = (EncodedColumn){.name = names->names[j],
+                                               .kind = COLUMN_NUMBER,
+                                               .type_name = "double precision",
+                                               .n_numbers = 1};
+        encoding->inputs[j] = (Input){.column = j, .role = INPUT_VALUE};
     }
     return encoding;
 }

@@ -74,9 +74,10 @@ static void add_column_features(FeatureBuilder *builder, int c)
         char *name =
             source->kind == COLUMN_ARRAY ? psprintf("%s[%d]", source->name, i + 1) : source->name;
 
-        add_feature(builder, name, (Input){c, INPUT_VALUE, i}, dense);
+        add_feature(builder, name, (Input){.column = c, .role = INPUT_VALUE, .part = i}, dense);
         if (data->missing && data->missing[dense] != SBL_NONE)
-            add_feature(builder, psprintf("%s is null", name), (Input){c, INPUT_MISSING, i},
+            add_feature(builder, psprintf("%s is null", name),
+                        (Input){.column = c, .role = INPUT_MISSING, .part = i},
                         data->n_dense + data->missing[dense]);
     }
     for (int s = 0; s < level_sets_of(source->kind); s++) {
@@ -91,7 +92,8 @@ static void add_column_features(FeatureBuilder *builder, int c)
                         (Input){c, INPUT_LEVEL, s, (char *)entries[i].level.text},
                         data->n_dense + entries[i].number);
         if (set->null_number != SBL_NONE)
-            add_feature(builder, psprintf("%s is null", name), (Input){c, INPUT_NULL_LEVEL},
+            add_feature(builder, psprintf("%s is null", name),
+                        (Input){.column = c, .role = INPUT_NULL_LEVEL},
                         data->n_dense + set->null_number);
     }
 }

@@ -12,6 +12,7 @@ static dlist_head live_memories = DLIST_STATIC_INIT(live_memories);
 
 static void require_memory(void *context, size_t bytes)
 {
+    (void)context;
     double needed = (double)bytes;
     dlist_iter iterator;
 
@@ -44,16 +45,19 @@ static void *reallocate_counted(void *context, void *block, size_t bytes)
 
 static void *reallocate_plain(void *context, void *block, size_t bytes)
 {
+    (void)context;
     return reallocate_in(CurrentMemoryContext, block, bytes);
 }
 
 static void release(void *context, void *block)
 {
+    (void)context;
     pfree(block);
 }
 
 static void check_interrupts(void *context)
 {
+    (void)context;
     CHECK_FOR_INTERRUPTS();
 }
 

@@ -86,7 +86,6 @@ typedef struct Model {
  */
 Datum solve_to_result(FunctionCallInfo fcinfo, const FitState *state, const FitOptions *options,
                       FitMemory *scratch);
-void warn_of_lost_rows(const FitState *state);
 /* Returns only if the status is SBL_OK. */
 void report_status(sbl_status status);
 

@@ -118,7 +118,8 @@ static BoundColumn start_column(const EncodedColumn *encoded)
                           .numbers = palloc(encoded->n_numbers * sizeof(BoundNumber))};
 
     for (int i = 0; i < encoded->n_numbers; i++)
-        column.numbers[i] = (BoundNumber){i, SBL_NONE, SBL_NONE};
+        column.numbers[i] =
+            (BoundNumber){.element = i, .value_slot = SBL_NONE, .missing_slot = SBL_NONE};
     for (int s = 0; s < MAX_LEVEL_SETS; s++) {
         column.sets[s] = EMPTY_LEVEL_SET;
         column.groups[s].exclusive = true;
