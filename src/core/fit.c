@@ -5,6 +5,9 @@
 #include "laplace.h"
 #include "selection.h"
 
+#include <float.h>
+#include <math.h>
+
 bool sbl_needs_rows(const sbl_settings *settings)
 {
     return settings->family != SBL_GAUSSIAN || settings->kernel != SBL_NO_KERNEL;
@@ -60,13 +63,50 @@ static sbl_status fit_laplace(const sbl_env *env, const sbl_data *data, const sb
     return status;
 }
 
+static bool are_finite(const double *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!isfinite(values[i]))
+            return false;
+    }
+    return true;
+}
+
+/* A weight's variance is in units of (target / feature)², which can leave the range of a double. */
+static bool is_representable(const sbl_posterior *output)
+{
+    size_t n = output->n_relevant;
+    double scalars[] = {output->intercept, output->noise_variance, output->pivot_variance};
+
+    for (size_t k = 0; k < n; k++) {
+        if (output->covariance[k * (n + 1)] < DBL_MIN && output->noise_variance > 0 &&
+            output->weights[output->relevant[k]] != 0)
+            return false;
+    }
+    return are_finite(scalars, 3) && are_finite(output->weights, output->n_features) &&
+           are_finite(output->covariance, n * n);
+}
+
 sbl_status sbl_fit_data(const sbl_env *env, const sbl_data *data, const sbl_layout *layout,
                         const sbl_settings *settings, sbl_model *model)
 {
+    sbl_status status;
+
     *model = (sbl_model){.family = settings->family};
     if (settings->kernel != SBL_NO_KERNEL)
-        return sbl_kernel_fit(env, data, layout, settings, model);
-    if (settings->family != SBL_GAUSSIAN)
-        return fit_laplace(env, data, layout, settings, model);
-    return fit_linear(env, data, layout, settings, model);
+        status = sbl_kernel_fit(env, data, layout, settings, model);
+    else if (settings->family != SBL_GAUSSIAN)
+        status = fit_laplace(env, data, layout, settings, model);
+    else
+        status = fit_linear(env, data, layout, settings, model);
+    if (status != SBL_OK)
+        return status;
+
+    bool in_range = are_finite(model->diagnosis.gain, model->outputs->n_features);
+
+    for (int o = 0; o < model->n_outputs; o++)
+        in_range = in_range && is_representable(&model->outputs[o]);
+    if (in_range)
+        return SBL_OK;
+    return settings->hyperprior.b > 0 ? SBL_HYPERPRIOR_OUT_OF_RANGE : SBL_OUT_OF_RANGE;
 }

@@ -20,7 +20,7 @@ void report_out_of_range(void)
 {
     ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
             errmsg("a feature, the target or the weights are too large or too small to fit"),
-            errhint("Rescale them to lie between 1e-100 and 1e100 in size."));
+            errhint("Rescale them to lie between 1e-70 and 1e70 in size."));
     pg_unreachable();
 }
 

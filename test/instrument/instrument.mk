@@ -2,6 +2,9 @@
 WRAPPED := $(shell awk -F , '/^WRAP/ {print $$2}' test/instrument/hooks.c)
 WRAP_FLAGS = $(foreach name,$(WRAPPED) InterruptPending,-Wl,--wrap=$(name))
 
+# PGXS takes the directory of the first makefile for that of the sources.
+MAKEFILE_LIST :=
+
 .SECONDEXPANSION:
 
 build/instrument/%.so: test/instrument/hooks.c $$(OBJS)

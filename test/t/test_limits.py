@@ -143,3 +143,17 @@ def test_counts_of_a_billion_rows_and_more(db, doublings):
     assert interval == pytest.approx((5, 1, 5 - 1.959964, 5 + 1.959964))
     summary = db.value("SELECT sbl_summary(%s::sbl_model)", model.literal)
     assert str(model.n_rows) in summary.replace(",", "")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "ARRAY[sin(i) * 1e-120], (sin(i) + cos(7 * i)) * 1e120",
+        "ARRAY[sin(i) * 1e120], (sin(i) + cos(7 * i)) * 1e-120",
+        f"ARRAY[sin(i)], sin(i), {options(hyperprior={'a': 1e9, 'b': 1e-100, 'd': 1e250})}",
+    ],
+    ids=["variance overflows", "variance underflows", "evidence overflows"],
+)
+def test_model_that_a_double_cannot_hold(db, arguments):
+    with pytest.raises(psycopg.errors.NumericValueOutOfRange, match="too large or too small"):
+        db.execute(f"SELECT sbl_fit({arguments}) FROM {rows(50)}")
