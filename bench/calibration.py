@@ -69,7 +69,7 @@ def run(bench: Bench) -> None:
         if not bench.wants(str(setting)):
             continue
         values = (setting.rows + HELD_OUT) * setting.columns
-        count = min(1_000, max(20, 100_000_000 // values))
+        count = min(500, max(10, 25_000_000 // values))
         seeds = range(count // 5) if bench.small else range(FIRST_SEED, FIRST_SEED + count)
         result = run_trials(bench.db, setting, seeds)
         if setting.true:

@@ -12,7 +12,7 @@ LEAST_DIGITS = 4
 def correct_digits(actual: Array, certified: Array) -> float:
     """Of the worst value: NIST's log relative error, between 0 and 15."""
     error = np.max(np.abs(actual / certified - 1))
-    return float(np.clip(-np.log10(max(error, 1e-15)), 0, 15))
+    return float(-np.log10(np.clip(error, 1e-15, 1))) + 0
 
 
 def run(bench: Bench) -> None:

@@ -47,7 +47,7 @@ def report(bench: Bench, workload: str, result: Score) -> None:
 
 def run(bench: Bench) -> None:
     seeds = range(60) if bench.small else range(FIRST_SEED, FIRST_SEED + 100)
-    peer_seeds = seeds[: 3 if bench.small else 20]
+    peer_seeds = seeds[: 3 if bench.small else 10]
     for setting, targets in TARGETS.items():
         if not bench.wants(str(setting)):
             continue

@@ -14,7 +14,14 @@ def with_intervals(kept: Array, mean: Array, sd: Array) -> Outcome:
     return Outcome(kept != 0, mean, mean - NORMAL_QUANTILE * sd, mean + NORMAL_QUANTILE * sd)
 
 
+def standardise(x: Array, unseen: Array) -> tuple[Array, Array]:
+    """scikit-learn's results depend on the features' units."""
+    centre, scale = x.mean(axis=0), np.where(np.ptp(x, axis=0), x.std(axis=0), 1)
+    return (x - centre) / scale, (unseen - centre) / scale
+
+
 def ard(x: Array, y: Array, unseen: Array) -> Outcome:
+    x, unseen = standardise(x, unseen)
     model = ARDRegression().fit(x, y)
     return with_intervals(model.coef_, *model.predict(unseen, return_std=True))
 
@@ -33,10 +40,9 @@ def fastrvm(x: Array, y: Array, unseen: Array) -> Outcome:
 
 
 def lasso(x: Array, y: Array, unseen: Array) -> Outcome:
-    """On standardised features, as its penalty needs."""
-    centre, scale = x.mean(axis=0), np.where(np.ptp(x, axis=0), x.std(axis=0), 1)
-    model = LassoCV().fit((x - centre) / scale, y)
-    mean = model.predict((unseen - centre) / scale)
+    x, unseen = standardise(x, unseen)
+    model = LassoCV().fit(x, y)
+    mean = model.predict(unseen)
     return with_intervals(model.coef_, mean, np.full(len(unseen), np.nan))
 
 
