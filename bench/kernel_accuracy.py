@@ -141,7 +141,7 @@ def published_results(bench: Bench) -> None:
         train, test = (read(bench, f"ripley_{part}", "yc") for part in ("train", "test"))
         if train and test:
             x, y = train
-            draws = ShuffleSplit(repeats, train_size=100, random_state=0).split(x)
+            draws = ShuffleSplit(5 * repeats, train_size=100, random_state=0).split(x)
             splits = [(x[kept], y[kept] == 1, test[0], test[1] == 1) for kept, _ in draws]
             published(bench, "Ripley", splits, error=9.3, vectors=4)
 

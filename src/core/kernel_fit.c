@@ -143,6 +143,7 @@ static sbl_kernel_problem pose_choice(const sbl_env *env, const sbl_settings *se
     }
     sample.table.n_rows = size.n_rows;
     problem.candidates = sbl_sample_points(env, &sample, function, size.n_centers);
+    problem.n_offered = problem.candidates.count;
     return problem;
 }
 
@@ -320,6 +321,7 @@ static sbl_status refit(const sbl_env *env, const sbl_settings *settings, const 
     sbl_kernel_problem problem = pose(env, settings, *sample, function, n_rows);
 
     problem.candidates = sort_centers(env, function, &start);
+    problem.n_offered = selection_extent(settings, sample).n_centers;
     problem.start = &start.model;
     problem.settled = selection_extent(settings, sample).n_rows == n_rows;
 

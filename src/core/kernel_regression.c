@@ -24,7 +24,6 @@
 #define CROWDED_PRICE 1.0
 
 /* See judge(). */
-#define SELECTION_EXPONENT 3
 #define JUDGED_ROWS 50000
 /* With this many centres for each row, the rows say nothing about the error between them. */
 #define INTERPOLATING_SHARE 0.75
@@ -205,7 +204,8 @@ static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
 /*
  * Estimates the squared error on new rows. The evidence cannot: it keeps rising as narrow kernels
  * take over single rows. Leave-one-out error misses that the centres and their priors were chosen
- * on these same rows, so it is raised by (1 - K/N)^-3, a factor measured on held-out rows.
+ * on these same rows, so it is raised by (1 - K/N)^-(2 + M/N) for K centres of M candidates, a rule
+ * fitted to held-out errors.
  */
 static void judge(const sbl_env *env, const sbl_kernel_problem *problem, const sbl_design *design,
                   sbl_kernel_trial *trial)
@@ -229,8 +229,8 @@ static void judge(const sbl_env *env, const sbl_kernel_problem *problem, const s
     if (n_rows < problem->table.n_rows)
         left_out = claimed;
 
-    double expected =
-        share < INTERPOLATING_SHARE ? left_out * pow(1 - share, -SELECTION_EXPONENT) : at_worst;
+    double exponent = 2 + fmin(problem->n_offered / problem->n_independent, 1);
+    double expected = share < INTERPOLATING_SHARE ? left_out * pow(1 - share, -exponent) : at_worst;
 
     trial->merit = -0.5 * problem->n_independent * log(expected);
     trial->excess_variance = fmax(fmin(expected, at_worst) - claimed, 0);

@@ -15,6 +15,7 @@ typedef struct sbl_kernel_problem {
     double n_independent; /* the effective number of rows, with copies counted once */
     sbl_kernel_function function;
     sbl_points candidates;
+    int n_offered;          /* the candidates that the centres are, or were, chosen from */
     const sbl_model *start; /* an earlier fit that kept just these candidates, or NULL */
     bool settled;           /* whether that saw all the rows, so that its priors can stay */
 } sbl_kernel_problem;
