@@ -65,6 +65,7 @@ SETTINGS = [
 
 
 def run(bench: Bench) -> None:
+    bench.db.set(default_toast_compression="lz4")  # gives up on random numbers far sooner
     for setting in SETTINGS:
         if not bench.wants(str(setting)):
             continue

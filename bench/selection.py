@@ -46,6 +46,7 @@ def report(bench: Bench, workload: str, result: Score) -> None:
 
 
 def run(bench: Bench) -> None:
+    bench.db.set(default_toast_compression="lz4")  # gives up on random numbers far sooner
     seeds = range(60) if bench.small else range(FIRST_SEED, FIRST_SEED + 100)
     peer_seeds = seeds[: 3 if bench.small else 10]
     for setting, targets in TARGETS.items():

@@ -245,6 +245,8 @@ static void calibrate(const sbl_env *env, const sbl_design *design, sbl_search s
     if (search.noise_variance == 0 && has_chosen(solution)) {
         if (search.population > solution->n + 0.5)
             sbl_consider_diffuse(env, design, &search, solution);
+        /* A dense model's features were let in cheaply, but are no more certain for that. */
+        search.n = solution->n;
         if (!solution->diffuse)
             allow_for_search(env, &search, solution);
     }

@@ -32,6 +32,10 @@ def test_a_table_where_most_features_matter_is_not_left_nearly_empty(db):
     assert result.error < 5.5
 
 
+def test_intervals_cover_when_most_features_matter(db):
+    assert 0.9 <= run_trials(db, Setting(40, 30, 25), range(60)).cover <= 0.97
+
+
 @pytest.mark.parametrize("rows", [200, 50, 35])
 def test_a_difference_of_two_close_columns_is_found(db, rows):
     rng = np.random.default_rng(rows)

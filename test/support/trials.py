@@ -133,6 +133,7 @@ def fit_and_predict(
     length, columns = tables[0][0].shape
     trial, position = np.divmod(np.arange(len(tables) * length), length)
     x, y = (np.concatenate(parts) for parts in zip(*tables, strict=True))
+    db.set(jit="off")  # compiling would take longer than the fits
     db.load("trials", trial=trial, position=position, x=x, y=y)
     results = db.rows(
         """
