@@ -176,11 +176,13 @@ def test_score_follows_the_rules_for_nulls_and_unseen_levels(db, trained_on, hel
         FROM (SELECT id, CASE WHEN random() < 0.9 THEN random() + id % 2 END AS number,
                      CASE WHEN random() < 0.9 THEN ARRAY[random(), 5 * random()] END AS pair,
                      CASE WHEN random() < 0.9 THEN 'level ' || id % 6 END AS category,
-                     CASE WHEN random() < 0.9 THEN date '2024-01-01' + id % 40 + id % 2 * 30 END AS day
+                     CASE WHEN random() < 0.9
+                          THEN date '2024-01-01' + id % 40 + id % 2 * 30 END AS day
               FROM generate_series(1, 800) id) drawn""")
     db.execute(f"""
         CREATE TABLE model AS
-        SELECT sbl_fit(t, 'y', '{{"exclude": ["id", "w"], "keep": ["day", "category=level 2"]}}') AS m
+        SELECT sbl_fit(t, 'y', '{{"exclude": ["id", "w"],
+                                  "keep": ["day", "category=level 2"]}}') AS m
         FROM t WHERE {trained_on}""")
     statistics = """sbl_stats_agg(t, 'y', '{"weight": "w"}')"""
     assert_scores_as_the_rows_do(db, statistics, "sbl_predict_row(m, t)", held_out)

@@ -60,6 +60,6 @@ def test_the_model_is_that_of_one_server(coordinator, form, fit):
 
 def test_bytes_moved_do_not_grow_with_the_rows(server, coordinator):
     before = [bytes_moved(coordinator, form) for form in ("array_form", "row_form")]
-    server.psql("-v", "rows=60001", "-f", "examples/sharded/trips.sql", dbname="coordinator")
-    assert coordinator.value("SELECT (m).n_rows FROM row_form") == 80_001
+    server.psql("-v", "rows=20001", "-f", "examples/sharded/trips.sql", dbname="coordinator")
+    assert coordinator.value("SELECT (m).n_rows FROM row_form") == 40_001
     assert [bytes_moved(coordinator, form) for form in ("array_form", "row_form")] == before

@@ -5,8 +5,8 @@ from support import ROOT
 
 CONTENTS = """
     CREATE TABLE flowers AS
-    SELECT sepal_length, nullif(sepal_width, 3) AS "sepal ""width"", cm", species || ' é\\' AS species,
-           ARRAY[petal_length, petal_width] AS petal
+    SELECT sepal_length, nullif(sepal_width, 3) AS "sepal ""width"", cm",
+           species || ' é\\' AS species, ARRAY[petal_length, petal_width] AS petal
     FROM iris;
     CREATE TABLE stored (name text, stats sbl_stats, model sbl_model);
     INSERT INTO stored
