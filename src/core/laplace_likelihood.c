@@ -11,6 +11,7 @@
 
 /* Rows are taken this many at a time, so that a block of columns stays in cache. */
 #define BLOCK_ROWS 256
+#define KNOWN_COUNTS 128
 #define LEAST_LOG_ODDS (-100.0)
 
 static double row_weight(const sbl_table *table, int row)
@@ -49,14 +50,26 @@ static double saturated_poisson(double y, double log_y)
 static void prepare_counts(sbl_likelihood *likelihood)
 {
     const sbl_table *table = likelihood->table;
+    /* Counts repeat, so each is worked out once while it holds its slot. */
+    struct {
+        double y;
+        double log_y;
+        double saturated;
+    } known[KNOWN_COUNTS] = {0};
 
     likelihood->log_count = SBL_NEW(likelihood->env, double, table->n_rows);
     for (int i = 0; i < table->n_rows; i++) {
         double y = table->y[i];
-        double log_y = y > 0 ? log(y) : 0;
+        int slot = (int)((int64_t)y % KNOWN_COUNTS);
 
-        likelihood->log_count[i] = log_y;
-        likelihood->constant += row_weight(table, i) * saturated_poisson(y, log_y);
+        if (known[slot].y != y) {
+            sbl_check_interrupts(likelihood->env);
+            known[slot].y = y;
+            known[slot].log_y = y > 0 ? log(y) : 0;
+            known[slot].saturated = saturated_poisson(y, known[slot].log_y);
+        }
+        likelihood->log_count[i] = known[slot].log_y;
+        likelihood->constant += row_weight(table, i) * known[slot].saturated;
         likelihood->rounding += 16 * DBL_EPSILON * row_weight(table, i) * y;
     }
 }
@@ -271,20 +284,29 @@ SBL_VECTORIZED static double evaluate_softmax(sbl_likelihood *likelihood, int fi
     return sum;
 }
 
-static double evaluate_poisson(sbl_likelihood *likelihood, int first, int rows)
+SBL_VECTORIZED static double evaluate_poisson(sbl_likelihood *likelihood, int first, int rows)
 {
     const sbl_table *table = likelihood->table;
+    const double *restrict y = table->y + first;
+    const double *restrict log_y = likelihood->log_count + first;
+    double *restrict mean = likelihood->mean + first;
+    double *restrict residual = likelihood->residual + first;
+    double *restrict curvature = likelihood->curvature + first;
+    double weight[BLOCK_ROWS];
     double sum = 0;
 
-    for (int i = first; i < first + rows; i++) {
-        double weight = row_weight(table, i);
-        double eta = likelihood->mean[i] + (table->offset ? table->offset[i] : 0);
-        double rate = exp(eta);
+    for (int i = 0; i < rows; i++) {
+        weight[i] = row_weight(table, first + i);
+        mean[i] += table->offset ? table->offset[first + i] : 0;
+    }
+#pragma omp simd reduction(+ : sum)
+    for (int i = 0; i < rows; i++) {
+        double rate = sbl_vector_exp(mean[i]);
 
-        likelihood->mean[i] = rate;
-        likelihood->residual[i] = weight * (table->y[i] - rate);
-        likelihood->curvature[i] = weight * rate;
-        sum += weight * (table->y[i] * (eta - likelihood->log_count[i]) + (table->y[i] - rate));
+        sum += weight[i] * (y[i] * (mean[i] - log_y[i]) + (y[i] - rate));
+        mean[i] = rate;
+        residual[i] = weight[i] * (y[i] - rate);
+        curvature[i] = weight[i] * rate;
     }
     return sum;
 }

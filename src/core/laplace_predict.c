@@ -39,7 +39,7 @@ size_t sbl_probability_scratch(const sbl_model *model)
 {
     size_t n = model->n_outputs;
 
-    return n == 1 ? 0 : sbl_joint_size(model) + n * (n + 2);
+    return n == 1 ? 0 : n * (n + 1) + 2 * n * (model->outputs->n_relevant + 1);
 }
 
 /* The lower triangle of the predictors' covariance, a row after another. */
@@ -47,33 +47,35 @@ static void predictor_covariance(const sbl_model *model, const double *x, double
                                  double *covariance)
 {
     int n = model->n_outputs;
-    int start[SBL_MAX_CLASSES + 1] = {0};
+    int start[SBL_MAX_CLASSES + 1];
     double *deviation = scratch;
     int order = 0;
 
+    start[0] = 0;
     for (int c = 0; c < n; c++) {
         const sbl_posterior *output = &model->outputs[c];
 
         for (int k = 0; k < output->n_relevant; k++) {
-            if (output->gamma[output->relevant[k]] > 0)
-                deviation[order++] = x[k] - output->pivot[k];
+            deviation[order] = x[k] - output->pivot[k];
+            order += output->gamma[output->relevant[k]] > 0;
         }
         deviation[order++] = 1;
         start[c + 1] = order;
     }
-    memset(covariance, 0, sizeof(double) * n * n);
+
+    double *product = deviation + order;
+
     for (int c = 0; c < n; c++) {
-        for (int a = start[c]; a < start[c + 1]; a++) {
-            const double *row = model->joint_covariance + (size_t)a * order;
+        memset(product, 0, sizeof(double) * start[c + 1]);
+        cblas_dgemv(CblasColMajor, CblasNoTrans, start[c + 1], start[c + 1] - start[c], 1,
+                    model->joint_covariance + (size_t)start[c] * order, order, deviation + start[c],
+                    1, 1, product, 1);
+        for (int d = 0; d <= c; d++) {
+            double sum = 0;
 
-            for (int d = 0; d <= c && deviation[a] != 0; d++) {
-                double sum = 0;
-
-#pragma omp simd reduction(+ : sum)
-                for (int b = start[d]; b < start[d + 1]; b++)
-                    sum += row[b] * deviation[b];
-                covariance[c * n + d] += deviation[a] * sum;
-            }
+            for (int b = start[d]; b < start[d + 1]; b++)
+                sum += product[b] * deviation[b];
+            covariance[c * n + d] = sum;
         }
     }
 }

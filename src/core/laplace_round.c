@@ -173,12 +173,14 @@ void sbl_choose_candidates(sbl_laplace_search *search)
     int n_paid_for;
     int *payers = sbl_find_payers(search, &n_paid_for);
     double least = PROMISING_SHARE * sbl_feature_price(search, n_paid_for);
+    double least_further = PROMISING_SHARE * search->rules.least_price;
     /* The Gram matrix of this many costs about as much as the scores did. */
     int wanted = (int)fmin(sqrt((search->mode.size + 8.0) * likelihood->n_terms), MOST_CANDIDATES);
     int count = 0;
 
     for (int term = 0; term < likelihood->n_terms; term++) {
-        if (gains[term] > (payers[sbl_term_feature(likelihood, term)] == SBL_NONE ? least : 0))
+        if (gains[term] >
+            (payers[sbl_term_feature(likelihood, term)] == SBL_NONE ? least : least_further))
             ranked[count++] = (ranked_term){term, (float)fmin(gains[term], FLT_MAX)};
     }
     qsort(ranked, count, sizeof(ranked_term), by_gain);
@@ -334,7 +336,7 @@ static sbl_search local_rules(const sbl_laplace_search *search, const sbl_mode *
         if (payer == SBL_NONE)
             surcharge[k] = to_enter;
         else if (search->mode.terms[payer] != term)
-            surcharge[k] = 0;
+            surcharge[k] = search->rules.least_price;
         else
             surcharge[k] = search->records[term].in_doubt ? -sbl_price(&rules, 0) : to_stay;
     }

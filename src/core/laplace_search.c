@@ -28,11 +28,11 @@ static void replace_mode(sbl_laplace_search *search, sbl_mode mode)
     search->mode = mode;
 }
 
-/* Notes the terms that come and go, and tells whether any did. */
-static bool record_changes(sbl_laplace_search *search, const sbl_mode *next)
+/* Notes the terms that come and go, and counts them. */
+static int record_changes(sbl_laplace_search *search, const sbl_mode *next)
 {
     const sbl_mode *mode = &search->mode;
-    bool changed = false;
+    int n_changes = 0;
 
     for (int old = 0, new = 0; old < mode->size || new < next->size;) {
         int leaving = old < mode->size ? mode->terms[old] : search->likelihood->n_terms;
@@ -43,11 +43,11 @@ static bool record_changes(sbl_laplace_search *search, const sbl_mode *next)
             record->allowed = record->entries < MOST_ENTRIES;
         else if (entering < leaving)
             record->in_doubt = ++record->entries > 1 && search->rules.least_price > 0;
-        changed |= leaving != entering;
+        n_changes += leaving != entering;
         old += leaving <= entering;
         new += entering <= leaving;
     }
-    return changed;
+    return n_changes;
 }
 
 /* Shortens the step to a mode with the same terms, more so each time that it turns back. */
@@ -72,6 +72,17 @@ static void damp(sbl_laplace_search *search, sbl_mode *next, double *share)
         next->gamma[k] *= exp((*share - 1) * search->records[next->terms[k]].move);
 }
 
+/* Rounding error can make the solver take steps that lead back to where it began. */
+static bool is_same(const sbl_mode *mode, const sbl_mode *next)
+{
+    bool same = mode->size == next->size;
+
+    for (int k = 0; same && k < mode->size; k++)
+        same =
+            mode->terms[k] == next->terms[k] && !(fabs(next->gamma[k] / mode->gamma[k] - 1) > 1e-9);
+    return same;
+}
+
 /* Runs rounds until the solver, having seen every term, takes no step from the mode. */
 static void climb(sbl_laplace_search *search)
 {
@@ -89,7 +100,7 @@ static void climb(sbl_laplace_search *search)
 
         sbl_mode next = sbl_propose(search, tolerance);
 
-        if (search->iterations == before) {
+        if (search->iterations == before || (search->converged && is_same(&search->mode, &next))) {
             sbl_mode_free(search->env, &next);
             if (!search->converged || (rescore && tolerance == search->rules.tolerance))
                 return;
@@ -98,8 +109,12 @@ static void climb(sbl_laplace_search *search)
             tolerance = search->rules.tolerance;
             continue;
         }
-        rescore = record_changes(search, &next);
-        if (rescore) {
+
+        int n_changes = record_changes(search, &next);
+
+        /* A softmax's scores cost a pass for each class, and a few changes move them little. */
+        rescore = n_changes > (search->likelihood->n_predictors > 1 ? next.size / 4 : 0);
+        if (n_changes > 0) {
             share = 1;
         } else {
             damp(search, &next, &share);

@@ -38,8 +38,9 @@ typedef struct sbl_laplace_search {
 double sbl_feature_price(const sbl_laplace_search *search, int n_paid_for);
 
 /*
- * A feature pays its price once, through its best determined term, and then serves other classes
- * for nothing. Gives each feature's paying place in the mode or SBL_NONE, and their number.
+ * A feature pays its price once, through its best determined term, and only the least price
+ * for each further class. Gives each feature's paying place in the mode or SBL_NONE, and their
+ * number.
  */
 int *sbl_find_payers(const sbl_laplace_search *search, int *n_paid_for);
 

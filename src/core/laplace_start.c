@@ -5,8 +5,8 @@
 #include <math.h>
 
 /* The dense model is tried where it is cheap, and where rows are too few to choose weights well. */
-#define MOST_SHARED_TERMS 1024
-#define MOST_ROWS_PER_SHARED_TERM 50
+#define MOST_SHARED_WORK 2e9 /* rows × terms² */
+#define MOST_ROWS_PER_SHARED_TERM 20
 /* In nats, for each γ that is fitted to the data. */
 #define VARIANCE_PRICE 1.0
 /* In nats, for each feature left out of a shared model: a near tie goes to the better predictor. */
@@ -251,7 +251,8 @@ void sbl_try_shared_variance(sbl_laplace_search *search)
     int m = search->design->n_features;
 
     if (!search->design->gram || search->rules.max_features < m ||
-        likelihood->n_terms > MOST_SHARED_TERMS ||
+        SBL_MAX(likelihood->weight, likelihood->n_terms) * pow(likelihood->n_terms, 2) >
+            MOST_SHARED_WORK ||
         likelihood->weight > MOST_ROWS_PER_SHARED_TERM * likelihood->n_terms)
         return;
 
