@@ -54,10 +54,12 @@ static void predictor_covariance(const sbl_model *model, const double *x, double
     start[0] = 0;
     for (int c = 0; c < n; c++) {
         const sbl_posterior *output = &model->outputs[c];
+        const double *gamma = output->gamma;
+        const int *relevant = output->relevant;
 
         for (int k = 0; k < output->n_relevant; k++) {
-            deviation[order] = x[k] - output->pivot[k];
-            order += output->gamma[output->relevant[k]] > 0;
+            if (gamma[relevant[k]] > 0)
+                deviation[order++] = x[k] - output->pivot[k];
         }
         deviation[order++] = 1;
         start[c + 1] = order;

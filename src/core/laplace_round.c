@@ -186,10 +186,13 @@ void sbl_choose_candidates(sbl_laplace_search *search)
     qsort(ranked, count, sizeof(ranked_term), by_gain);
     if (likelihood->n_predictors > 1 && search->rules.max_features < likelihood->table->n_features)
         count = ration_features(search, ranked, count);
-    search->n_candidates = SBL_MIN(count, SBL_MAX(wanted, LEAST_CANDIDATES));
+    count = SBL_MIN(count, SBL_MAX(wanted, LEAST_CANDIDATES));
+    search->n_candidates = count + search->mode.size;
     search->candidates = SBL_RESIZE(search->env, int, search->candidates, search->n_candidates);
-    for (int i = 0; i < search->n_candidates; i++)
+    for (int i = 0; i < count; i++)
         search->candidates[i] = ranked[i].term;
+    /* A term that is deleted before the next scores must be able to win a tie with its copy. */
+    memcpy(search->candidates + count, search->mode.terms, sizeof(int) * search->mode.size);
     sbl_free(search->env, payers);
     sbl_free(search->env, gains);
     sbl_free(search->env, ranked);

@@ -27,7 +27,7 @@ typedef struct sbl_laplace_search {
     sbl_search rules;
     sbl_term_record *records;
     sbl_mode mode;
-    int n_candidates; /* terms that were out, and promising, when all were last scored */
+    int n_candidates; /* terms that were in, or promising, when all were last scored */
     int *candidates;
     double dispersion; /* of counts; 1 unless they clearly vary more than Poisson's law allows */
     int64_t iterations;

@@ -240,6 +240,14 @@ static double offer_shared(sbl_laplace_search *search, const bool *features, dou
     return value;
 }
 
+static double offer_subset(sbl_laplace_search *search, const bool *features, int count, int n_all,
+                           double best)
+{
+    double price = log_choices(n_all, count) + OMISSION_PRICE * (n_all - count);
+
+    return count > 0 && count < n_all ? offer_shared(search, features, price, best) : best;
+}
+
 /*
  * Where most features tell some classes apart, as pixels do, picking single weights overfits. The
  * beta-binomial prior behind the price makes the model that picks nothing a fair rival.
@@ -275,10 +283,22 @@ void sbl_try_shared_variance(sbl_laplace_search *search)
     double best = search->mode.log_evidence - VARIANCE_PRICE * n_weights -
                   log_choices(n_all * likelihood->n_predictors, n_weights);
 
-    if (n_chosen > 0 && n_chosen < n_all)
-        best =
-            offer_shared(search, chosen,
-                         log_choices(n_all, n_chosen) + OMISSION_PRICE * (n_all - n_chosen), best);
+    best = offer_subset(search, chosen, n_chosen, n_all, best);
+
+    /* A feature that separates several classes may be worth its price only in all of them. */
+    int n_doubted = 0;
+
+    for (int term = 0; term < likelihood->n_terms; term++) {
+        int feature = sbl_term_feature(likelihood, term);
+
+        if (search->records[term].in_doubt && all[feature] && !chosen[feature]) {
+            chosen[feature] = true;
+            n_doubted++;
+        }
+    }
+    n_chosen += n_doubted;
+    if (n_doubted > 0)
+        best = offer_subset(search, chosen, n_chosen, n_all, best);
     if (n_chosen > 0 && 4 * n_chosen >= n_all)
         offer_shared(search, all, 0, best);
     sbl_free(env, all);
