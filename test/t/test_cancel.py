@@ -15,6 +15,7 @@ LONG_SOLVE = """SELECT sbl_fit(x, y, '{"selection": "evidence", "tolerance": 1e-
     [((50, 1500, 3), ENDLESS_ROWS), ((1500, 3000, 700), LONG_SOLVE)],
     ids=["reading rows", "solving"],
 )
+@pytest.mark.timed
 def test_cancel(db, shape, query):
     x, y, _ = linear_problem(*shape)
     db.load("t", x=x, y=y)

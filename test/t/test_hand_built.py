@@ -11,7 +11,7 @@ from support.specimens import fit_and_read, fits, load_specimens
 @pytest.fixture
 def fields(db):
     load_specimens(db)
-    db.set(statement_timeout="60s", jit="off")
+    db.set(jit="off")
     return lambda kind: db.value(f"SELECT to_jsonb(({fits(db)[kind]}))")
 
 

@@ -20,6 +20,7 @@ def loaded(db):
 
 
 @pytest.mark.parametrize("kind", FITS)
+@pytest.mark.timed
 def test_progress_is_reported_and_a_cancel_is_answered(loaded, kind):
     loaded.set(statement_timeout="1300ms")
     start = time.monotonic()
@@ -35,6 +36,7 @@ def test_progress_is_reported_and_a_cancel_is_answered(loaded, kind):
 
 
 @pytest.mark.parametrize("kind", FITS)
+@pytest.mark.timed
 def test_a_fit_past_the_memory_limit_is_refused_before_the_search(loaded, kind):
     """The search for a length scale would fit in the limit, and outlast the timeout."""
     loaded.set(**{"sbl.max_memory": "50MB", "statement_timeout": "1s"})

@@ -41,6 +41,7 @@ def test_many_levels_are_refused_though_their_rows_are_small(db):
         db.execute(f"SELECT sbl_fit_classifier(r, 'y') FROM {rows}")
 
 
+@pytest.mark.timed
 def test_a_long_fit_reports_progress_and_answers_a_cancel(db, long_fit):
     db.set(statement_timeout="1s")
     started = time.monotonic()

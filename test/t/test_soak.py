@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pytest
 from support.specimens import fits, load_specimens
 
 SECONDS = int(os.environ.get("SBL_SOAK_SECONDS", "3"))
@@ -46,6 +47,7 @@ def status(pids, field):
     return [int(re.search(rf"{field}:\s*(\d+)", text)[1]) for text in texts]
 
 
+@pytest.mark.timed
 def test_mix(db, server, tmp_path):
     load_specimens(db)
     command = ["pgbench", "-n", f"-c{CLIENTS}", f"-T{SECONDS}", *write_scripts(db, tmp_path)]
