@@ -20,8 +20,9 @@ FROM graded;
 SELECT (sbl_fit_classifier(ARRAY[a], 9007199254740993 - k)).classes FROM graded;
 
 CREATE TABLE fitted AS
-SELECT sbl_fit_classifier(ARRAY[a, b], k > 0) AS two, sbl_fit_classifier(g, 'k') AS three
-FROM graded g;
+SELECT sbl_fit_classifier(ARRAY[a, b], k > 0) AS two,
+       sbl_fit_classifier(ARRAY[a, b], k, '{"names": ["a", "b"]}') AS three
+FROM graded;
 
 SELECT array_dims((c).weights) AS weights, array_dims((c).intercept) AS intercept, (c).relevant,
        (c).converged, (c).details->>'link' AS link

@@ -15,7 +15,7 @@ FROM rates;
 SELECT g, round(sbl_predict_row(m, r)::numeric, 4) AS expected
 FROM rates, (VALUES (0, 0), (1, ln(10)), (1, NULL)) r (g, log_years);
 SELECT sbl_predict_row(m, r) FROM rates, (VALUES (1)) r (g);
-SELECT round(sbl_predict(m, '{1}')::numeric, 4) AS for_unit_exposure FROM rates;
+SELECT sbl_predict(m, '{1}') FROM rates;
 
 -- Bounds are whole and never below 0, however small or large the rate.
 SELECT log_years, i.lower = floor(i.lower) AND i.lower >= 0 AS whole, i.lower = 0 AS from_zero,

@@ -25,7 +25,7 @@ SELECT round(sbl_predict_row(m, r)) AS expected_26
 FROM lean, (SELECT 'high' AS grade, 1 AS extra, interval '2 hours' AS walk, 10 AS "Area m²") r;
 SELECT sbl_predict_row(m, r) FROM lean, (SELECT 'high' AS grade, 10 AS "area m²") r;
 SELECT sbl_predict_row(m, r) FROM lean, (SELECT 'high' AS grade, 1 AS walk, 'ten' AS "Area m²") r;
-SELECT sbl_predict(m, '{1}') FROM lean;
+SELECT sbl_predict(m, '{10, 1, 0, 7200}') FROM lean;
 
 -- A model from the array form reads the columns that its names give.
 SELECT round(sbl_predict_row(m, r)) AS expected_6
@@ -56,6 +56,11 @@ SELECT sbl_fit(h, 'price')
 FROM (SELECT CASE WHEN id < 5 THEN ' ' ELSE (id * 1.5)::text END AS "Total", price FROM homes) h;
 SELECT (sbl_fit(h, 'price', '{"categorical": ["code"]}')).feature_names
 FROM (SELECT id::text AS code, price FROM homes) h;
+CREATE TEMP VIEW with_gaps AS
+SELECT CASE WHEN id % 5 = 0 THEN 'NA' ELSE id::text END AS size, price FROM homes;
+SELECT (sbl_fit(h, 'price')).n_rows FROM with_gaps h;
+SELECT (sbl_fit(h, 'price', '{"categorical": "size"}')).n_rows FROM with_gaps h;
+DROP VIEW with_gaps;
 
 -- A code is one level however it is written.
 SELECT (sbl_fit(h, 'price', '{"categorical": ["code"]}')).feature_names
@@ -64,6 +69,14 @@ FROM (VALUES (1.0, 1), (1, 2), (2.50, 3), (NULL, 4)) h (code, price);
 -- keep takes a whole column.
 SELECT name FROM sbl_weights((SELECT sbl_fit(h, 'price', '{"keep": ["zone"]}')
                               FROM (SELECT zone, price FROM homes) h)) WHERE relevant;
+
+-- A kept feature that one group lacks does not stop the others.
+SELECT lift, (sbl_fit(h, 'price', '{"keep": ["day month=Jan", "v[1]", "title"]}')).n_rows
+FROM (SELECT lift, price, date '2020-01-01' + 40 * lift::int + id % 9 AS day,
+             CASE WHEN NOT lift THEN v END AS v, CASE WHEN lift THEN title ELSE zone END AS title
+      FROM homes) h
+GROUP BY lift ORDER BY lift;
+SELECT sbl_fit(h, 'price', '{"keep": ["v[3]"]}') FROM (SELECT v, price FROM homes) h;
 
 -- NULL rows from an outer join, and NULL targets, are skipped and counted.
 SELECT (m).n_rows, (m).details -> 'rows_skipped' AS skipped

@@ -6,6 +6,8 @@
 
 #define KEY_LEAST_ROWS 100
 #define KEY_SHARE 0.9
+/* Fewer numbers than this are likely to be codes, such as hours or days of the month. */
+#define MANY_NUMBERS 32
 
 typedef struct Feature {
     char *name;
@@ -24,26 +26,39 @@ static void add_feature(FeatureBuilder *builder, char *name, Input input, int da
     builder->features[builder->count++] = (Feature){name, input, data_column};
 }
 
+static int errhint_cast(const char *name, const char *other_option)
+{
+    return errhint("Cast it in a subquery, as in NULLIF(btrim(%s), '')::float8, or list it in "
+                   "option \"%s\".",
+                   quote_identifier(name), other_option);
+}
+
 /* Why a category gives no features, or NULL. */
 static char *judge_category(const FitOptions *options, const char *name, const LevelSet *set)
 {
     double distinct = levels_distinct(set);
+    bool holds_numbers = distinct >= MANY_NUMBERS && find_name(&options->categorical, name) < 0 &&
+                         levels_numeric(set) > distinct / 2;
 
     if (set->n_values >= KEY_LEAST_ROWS && distinct > KEY_SHARE * (double)set->n_values) {
-        if (levels_numeric(set) > distinct / 2 && find_name(&options->categorical, name) < 0)
+        if (holds_numbers)
             ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
                     errmsg("text column \"%s\" holds mostly numbers, nearly all different", name),
-                    errhint("Cast it in a subquery, as in NULLIF(btrim(%s), '')::float8, or list "
-                            "it in option \"exclude\".",
-                            quote_identifier(name)));
+                    errhint_cast(name, "exclude"));
         return "it looks like a key";
     }
     if (set->sketch)
         ereport(
             ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
             errmsg("column \"%s\" has more levels than max_levels (%d)", name, options->max_levels),
-            errdetail("It has about %.0f.", Max(distinct, options->max_levels + 1)),
+            errdetail("It has about %.0f%s.", Max(distinct, options->max_levels + 1),
+                      holds_numbers ? ", mostly numbers: a quantity needs a cast instead" : ""),
             errhint("Raise option \"max_levels\", or list the column in option \"exclude\"."));
+    if (holds_numbers)
+        ereport(NOTICE,
+                errmsg("text column \"%s\" holds mostly numbers, but is read as %.0f levels", name,
+                       distinct),
+                errhint_cast(name, "categorical"));
     return NULL;
 }
 
@@ -180,15 +195,35 @@ static bool keep_by_name(const FeatureSet *features, const char *name, bool *kee
     return found;
 }
 
-/* A level that one group lacks is no error: its column shows that the name is right. */
-static bool names_absent_level(const Encoding *encoding, const char *name)
+/* Whether other rows could give the column a feature whose name goes on with `rest`. */
+static bool could_give(const EncodedColumn *column, const char *rest)
+{
+    const char *after_index = strchr(rest, ']');
+
+    if (*rest == '\0' || strcmp(rest, " is null") == 0)
+        return true;
+    if (column->kind == COLUMN_CATEGORY)
+        return *rest == '=';
+    if (column->kind == COLUMN_ARRAY)
+        return *rest == '[' && after_index &&
+               (column->n_numbers == 0 || strcmp(after_index, "] is null") == 0);
+    for (int s = 0; s < level_sets_of(column->kind); s++) {
+        char *prefix = psprintf(" %s=", date_part_names[s]);
+
+        if (strncmp(rest, prefix, strlen(prefix)) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A feature that one group lacks is no error: its column shows that the name is right. */
+static bool names_absent_feature(const Encoding *encoding, const char *name)
 {
     for (int c = 0; encoding && c < encoding->n_columns; c++) {
-        size_t length = strlen(encoding->columns[c].name);
+        const EncodedColumn *column = &encoding->columns[c];
+        size_t length = strlen(column->name);
 
-        if (strncmp(name, encoding->columns[c].name, length) == 0 &&
-            ((encoding->columns[c].kind == COLUMN_CATEGORY && name[length] == '=') ||
-             strcmp(name + length, " is null") == 0))
+        if (strncmp(name, column->name, length) == 0 && could_give(column, name + length))
             return true;
     }
     return false;
@@ -216,7 +251,7 @@ bool *resolve_keep(const FeatureSet *features, const FitOptions *options)
 
         CHECK_FOR_INTERRUPTS();
         if (!keep_by_name(features, name, keep))
-            ereport(names_absent_level(features->encoding, name) ? NOTICE : ERROR,
+            ereport(names_absent_feature(features->encoding, name) ? NOTICE : ERROR,
                     errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                     errmsg("option \"keep\" names \"%s\", which is not a feature", name),
                     errhint_nearest(&features->names, name));

@@ -60,14 +60,16 @@ bool read_array_inputs(Model *model, Datum row)
 {
     FeatureArray array = read_feature_array(row);
 
+    /* Its features are in the order of their names, which is rarely the one that was meant. */
+    if (unlikely(model->encoding != NULL))
+        ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+                errmsg("model was fitted on rows, and cannot read an array"),
+                errhint("Pass a row to the function whose name ends in _row."));
     if (array.length != model->core.n_inputs)
         ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
                 errmsg("feature array has %d elements, expected %d", array.length,
                        model->core.n_inputs),
-                model->encoding
-                    ? errhint("The model was fitted on rows: use the function whose "
-                              "name ends in _row.")
-                    : errdetail("The model was fitted on %d features.", model->core.n_inputs));
+                errdetail("The model was fitted on %d features.", model->core.n_inputs));
     if (array.present && !read_array_with_nulls(model, &array))
         return false;
     for (int u = 0; u < model->n_used; u++) {

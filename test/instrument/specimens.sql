@@ -92,7 +92,8 @@ BEGIN
     FOR reader IN SELECT query FROM readers WHERE takes = type ORDER BY name LOOP
         BEGIN
             EXECUTE replace(reader, '$1', format('%L::%s', outputs[1], type)) INTO output;
-        EXCEPTION WHEN data_exception OR feature_not_supported OR undefined_column THEN
+        EXCEPTION WHEN data_exception OR feature_not_supported OR undefined_column
+            OR datatype_mismatch THEN
             output := SQLSTATE;
         END;
         outputs := outputs || output;

@@ -159,7 +159,7 @@ def test_unseen_values_get_the_mean_effect_and_its_variance(db):
     assert model.feature_names == ["size", "town=a", "town=b", "town=c"]
     x = np.column_stack([size, town == "a", town == "b", town == "c"])
     town_effect, size_effect = x[:, 1:] @ model.weights[1:], size * model.weights[0]
-    at_means = db.predict(model, [x.mean(axis=0)])
+    at_means = db.predict(db.fit(x, y), [x.mean(axis=0)])
 
     def predict(town, size):
         return db.row(

@@ -128,7 +128,8 @@ def test_search_path(new_database):
         SELECT a, gappy, color, seen, pair, id, w, y, ROW(1)::opaque AS other FROM specimen""")
     queries = [f"SELECT ({query})::text" for query in fits(db).values()]
     for name, query in db.rows("SELECT name, query FROM readers WHERE name !~ 'score'"):
-        kind = "softmax row" if "classes" in query or "probab" in name else "row"
+        kinds = ("named", "binary") if "array_fill" in query else ("row", "softmax row")
+        kind = kinds["classes" in query or "probab" in name]
         queries.append(query.replace("$1", f"({fits(db)[kind]})"))
     for i, query in enumerate(queries):
         db.execute(f"CREATE VIEW view_{i} AS {query}")

@@ -89,11 +89,11 @@ def test_every_point_of_reading_a_model(hooked, fault, kind):
     db.execute(f"DROP TABLE IF EXISTS stored; CREATE TABLE stored (m) AS {fits(db)[kind]}")
     readers = db.column(
         "SELECT query FROM readers, stored WHERE takes = pg_typeof(m) AND name = ANY (%s)",
-        ["sbl_summary", "sbl_to_sql", "sbl_plot", "sbl_predict_row", "sbl_explain"],
+        ["sbl_summary", "sbl_to_sql", "sbl_plot"]
+        + (["sbl_explain"] if kind == "named" else ["sbl_predict_row", "sbl_explain_row"]),
     )
     for query in readers:
-        if kind != "named" or "_row" not in query:
-            assert sweep(db, fault, query.replace("$1", "(TABLE stored)")) > 0
+        assert sweep(db, fault, query.replace("$1", "(TABLE stored)")) > 0
 
 
 @pytest.mark.parametrize("fault", SQLSTATES)

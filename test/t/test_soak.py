@@ -30,7 +30,7 @@ def write_scripts(db, directory):
         db.execute(f"CREATE TABLE {table} (m) AS {fits(db)[kind]}")
         readers = db.column(
             f"SELECT query FROM readers, {table} WHERE takes = pg_typeof(m) AND name !~ 'score' "
-            f"AND (name !~ '_row' OR (m).details ? 'encoding')"
+            "AND query !~ CASE WHEN (m).details ? 'encoding' THEN 'array_fill' ELSE '_row' END"
         )
         queries += [query.replace("$1", f"(TABLE {table})") for query in readers]
     scripts = [REFUSED]
