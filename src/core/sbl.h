@@ -8,6 +8,7 @@
 #ifndef SBL_H
 #define SBL_H
 
+#include "classification_metrics.h"
 #include "data.h"
 #include "effects.h"
 #include "fit.h"
