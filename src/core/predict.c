@@ -1,6 +1,6 @@
 #include "predict.h"
 
-#include <math.h>
+#include "laplace.h"
 
 sbl_interval sbl_interval_around(double mean, double variance, double quantile)
 {
@@ -10,8 +10,10 @@ sbl_interval sbl_interval_around(double mean, double variance, double quantile)
     return (sbl_interval){mean, sd, mean - margin, mean + margin};
 }
 
-sbl_interval sbl_regression_interval(const sbl_model *model, const double *x,
-                                     const double *features, double extra_variance, double quantile)
+/* The moments of the predictive integral (2). */
+static sbl_interval regression_interval(const sbl_model *model, const double *x,
+                                        const double *features, double extra_variance,
+                                        double quantile)
 {
     const sbl_posterior *posterior = model->outputs;
     double mean = sbl_posterior_mean(posterior, features);
@@ -23,8 +25,9 @@ sbl_interval sbl_regression_interval(const sbl_model *model, const double *x,
     return sbl_interval_around(mean, variance, quantile);
 }
 
-sbl_interval sbl_widen_count_interval(const sbl_kernel *kernel, const double *x,
-                                      sbl_interval interval, double quantile)
+/* Adds what a kernel model doubts at x, keeping the bounds whole and not below 0. */
+static sbl_interval widen_count_interval(const sbl_kernel *kernel, const double *x,
+                                         sbl_interval interval, double quantile)
 {
     double mean = interval.mean;
     double sd = sqrt(sbl_kernel_extra_variance(kernel, x, mean));
@@ -37,6 +40,18 @@ sbl_interval sbl_widen_count_interval(const sbl_kernel *kernel, const double *x,
         .lower = fmax(round(mean - hypot(mean - interval.lower, quantile * sd)), 0),
         .upper = round(mean + hypot(interval.upper - mean, quantile * sd)),
     };
+}
+
+sbl_interval sbl_predictive_interval(const sbl_model *model, const double *x,
+                                     const double *features, double offset, double extra_variance,
+                                     double level, double quantile)
+{
+    if (model->family != SBL_POISSON)
+        return regression_interval(model, x, features, extra_variance, quantile);
+
+    sbl_interval interval = sbl_count_interval(model, features, offset, extra_variance, level);
+
+    return model->kernel ? widen_count_interval(model->kernel, x, interval, quantile) : interval;
 }
 
 double sbl_effect_variance(const sbl_model *model, int output, const int *positions, int count,

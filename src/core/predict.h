@@ -1,8 +1,10 @@
-/* Predictive intervals for regression. */
+/* Predictions and their intervals, for regression and counts. */
 #ifndef SBL_PREDICT_H
 #define SBL_PREDICT_H
 
 #include "fit.h"
+
+#include <math.h>
 
 typedef struct sbl_interval {
     double mean;
@@ -14,17 +16,22 @@ typedef struct sbl_interval {
 /* The mean plus and minus `quantile` times the SD. An infinite quantile bounds nothing. */
 sbl_interval sbl_interval_around(double mean, double variance, double quantile);
 
-/*
- * The moments of the predictive integral (2). x holds the inputs that the model uses, and
- * `features` what its relevant weights multiply.
- */
-sbl_interval sbl_regression_interval(const sbl_model *model, const double *x,
-                                     const double *features, double extra_variance,
-                                     double quantile);
+/* `features` holds what the relevant weights multiply. Only counts have an offset. */
+static inline double sbl_predictive_mean(const sbl_model *model, const double *features,
+                                         double offset)
+{
+    double predictor = sbl_posterior_mean(model->outputs, features);
 
-/* Adds what a kernel model doubts at x, keeping the bounds whole and not below 0. */
-sbl_interval sbl_widen_count_interval(const sbl_kernel *kernel, const double *x,
-                                      sbl_interval interval, double quantile);
+    return model->family == SBL_POISSON ? exp(predictor + offset) : predictor;
+}
+
+/*
+ * x holds the inputs that the model uses. `extra_variance` is added to that of the predictor, and
+ * `quantile` is Student's t for `level`, which the caller keeps between rows.
+ */
+sbl_interval sbl_predictive_interval(const sbl_model *model, const double *x,
+                                     const double *features, double offset, double extra_variance,
+                                     double level, double quantile);
 
 /*
  * The training variance of the summed effect of some relevant inputs of a linear model, given by

@@ -21,11 +21,7 @@ static inline Datum predict(FunctionCallInfo fcinfo, InputReader read_inputs, Da
 
     if (!read_inputs(model, row))
         PG_RETURN_NULL();
-
-    double predictor = sbl_posterior_mean(model->core.outputs, model->features);
-
-    PG_RETURN_FLOAT8(model->core.family == SBL_POISSON ? exp(predictor + model->offset)
-                                                       : predictor);
+    PG_RETURN_FLOAT8(sbl_predictive_mean(&model->core, model->features, model->offset));
 }
 
 static Datum predict_interval(FunctionCallInfo fcinfo, InputReader read_inputs)
@@ -36,16 +32,9 @@ static Datum predict_interval(FunctionCallInfo fcinfo, InputReader read_inputs)
     if (!read_inputs(model, PG_GETARG_DATUM(1)))
         PG_RETURN_NULL();
 
-    double imputed = imputed_variance(model, 0);
     sbl_interval interval =
-        model->core.family == SBL_POISSON
-            ? sbl_count_interval(&model->core, model->features, model->offset, imputed,
-                                 model->quantile_level)
-            : sbl_regression_interval(&model->core, model->x, model->features, imputed, quantile);
-
-    if (model->core.family == SBL_POISSON && model->core.kernel)
-        interval = sbl_widen_count_interval(model->core.kernel, model->x, interval, quantile);
-
+        sbl_predictive_interval(&model->core, model->x, model->features, model->offset,
+                                imputed_variance(model, 0), model->quantile_level, quantile);
     Datum values[] = {Float8GetDatum(interval.mean), Float8GetDatum(interval.sd),
                       Float8GetDatum(interval.lower), Float8GetDatum(interval.upper)};
     bool nulls[lengthof(values)] = {false};
