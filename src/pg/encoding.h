@@ -19,6 +19,11 @@ typedef struct Input {
     char *level;
 } Input;
 
+static inline bool is_level(const Input *input)
+{
+    return input->role == INPUT_LEVEL || input->role == INPUT_NULL_LEVEL;
+}
+
 typedef struct EncodedColumn {
     char *name;
     ColumnKind kind;

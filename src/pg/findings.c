@@ -10,11 +10,6 @@ Model *diagnosed_model(FunctionCallInfo fcinfo)
     return model;
 }
 
-const Encoding *encoding_of(const Model *model)
-{
-    return model->encoding ? model->encoding : encoding_from_names(&model->names);
-}
-
 char *feature_name(const Model *model, int feature)
 {
     return model->core.kernel ? psprintf("center %d", feature + 1) : model->names.names[feature];

@@ -32,9 +32,6 @@ typedef struct ColumnFinding {
 /* Decodes the function's first argument, with its diagnosis. */
 Model *diagnosed_model(FunctionCallInfo fcinfo);
 
-/* The model's own, or else a numeric column for each input. */
-const Encoding *encoding_of(const Model *model);
-
 /* With a kernel, the features are the centres. */
 char *feature_name(const Model *model, int feature);
 
@@ -61,11 +58,6 @@ ColumnFinding *rank_columns(Model *model, double level, int *count);
  * is the levels of one category or of one part of a date, or else a single input.
  */
 int *number_input_sets(const Encoding *encoding, int n_inputs, int *n_sets);
-
-static inline bool is_level(const Input *input)
-{
-    return input->role == INPUT_LEVEL || input->role == INPUT_NULL_LEVEL;
-}
 
 /* "Sparse Bayesian regression of price", say. */
 char *model_title(const Model *model);

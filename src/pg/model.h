@@ -80,6 +80,12 @@ typedef struct Model {
     const InputGroup **imputed;
 } Model;
 
+/* The model's own, or else a numeric column for each input. */
+static inline const Encoding *encoding_of(const Model *model)
+{
+    return model->encoding ? model->encoding : encoding_from_names(&model->names);
+}
+
 /*
  * solve.c. Fits the state in the scratch memory, and returns the model as the calling function's
  * result, which is NULL if the state has no usable row.

@@ -143,8 +143,7 @@ static void drop_unused_numbers(BoundColumn *column)
 
 static RowBinding *bind_inputs(Model *model)
 {
-    const Encoding *encoding =
-        model->encoding ? model->encoding : encoding_from_names(&model->names);
+    const Encoding *encoding = encoding_of(model);
     RowBinding *binding = palloc0(sizeof(RowBinding));
     BoundColumn **bound = palloc0(encoding->n_columns * sizeof(BoundColumn *));
 

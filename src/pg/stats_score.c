@@ -148,10 +148,10 @@ static void add_row_inputs(Scoring *scoring)
         const Input *input = &encoding->inputs[model->used[u]];
 
         CHECK_FOR_INTERRUPTS();
-        if (input->role == INPUT_VALUE || input->role == INPUT_MISSING)
-            add_number(scoring, columns[input->column], model->used[u]);
-        else
+        if (is_level(input))
             add_level(scoring, columns[input->column], model->used[u]);
+        else
+            add_number(scoring, columns[input->column], model->used[u]);
     }
 }
 
