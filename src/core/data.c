@@ -326,7 +326,11 @@ void sbl_data_to_table(const sbl_env *env, const sbl_data *data, const sbl_layou
         .weights = data->rows.weights ? SBL_NEW(env, double, n) : NULL,
         .offset = layout->offset_column != SBL_NONE ? SBL_NEW(env, double, n) : NULL,
     };
+
+    int n_in_order = 0; /* leading features that are copied as one run */
+
     for (int j = 0; j < m; j++) {
+        n_in_order += n_in_order == j && layout->column[j] == j + 1 && j + 1 < data->n_dense;
         if (layout->column[j] >= data->n_dense)
             feature_of_indicator[layout->column[j] - data->n_dense] = j;
     }
@@ -336,7 +340,8 @@ void sbl_data_to_table(const sbl_env *env, const sbl_data *data, const sbl_layou
 
         if (row % 64 == 0)
             sbl_check_interrupts(env);
-        for (int j = 0; j < m; j++)
+        memcpy(x, values + 1, n_in_order * sizeof(double));
+        for (int j = n_in_order; j < m; j++)
             x[j] = layout->column[j] < data->n_dense ? values[layout->column[j]] : 0;
         for (; list && *list != SBL_END_OF_ROW; list++) {
             if (feature_of_indicator[*list] != SBL_NONE)

@@ -3,6 +3,10 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include <sys/mman.h>
+
+#define SMALL_PAGE_BYTES 4096
+#define HUGE_BLOCK_BYTES (4 << 20)
 #define REPORT_INTERVAL_MS 1000
 #define ALLOWANCE_KB (128 * 1024)
 
@@ -30,6 +34,19 @@ static void require_memory(void *context, size_t bytes)
                         "With a kernel, lower option \"max_centers\"."));
 }
 
+/* Faulting in small pages would take a quarter of the time of a fit that keeps its rows. */
+static void *prefer_huge_pages(void *block, size_t bytes)
+{
+#ifdef MADV_HUGEPAGE
+    size_t lead = (uintptr_t)block % SMALL_PAGE_BYTES;
+
+    /* Only advice: where it fails, nothing changes. */
+    if (bytes >= HUGE_BLOCK_BYTES)
+        madvise((char *)block - lead, lead + bytes, MADV_HUGEPAGE);
+#endif
+    return block;
+}
+
 static void *reallocate_in(MemoryContext context, void *block, size_t bytes)
 {
     return block ? repalloc_huge(block, bytes) : MemoryContextAllocHuge(context, bytes);
@@ -40,7 +57,7 @@ static void *reallocate_counted(void *context, void *block, size_t bytes)
     size_t held = block ? GetMemoryChunkSpace(block) : 0;
 
     require_memory(context, bytes > held ? bytes - held : 0);
-    return reallocate_in(((FitMemory *)context)->context, block, bytes);
+    return prefer_huge_pages(reallocate_in(((FitMemory *)context)->context, block, bytes), bytes);
 }
 
 static void *reallocate_plain(void *context, void *block, size_t bytes)
