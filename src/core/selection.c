@@ -12,12 +12,8 @@
 #define DEFAULT_ITERATIONS 1000000
 /* Multiples of rounding error below which a column with a flat prior repeats earlier ones. */
 #define FLAT_DEPENDENCE 256
-/*
- * The unexplained share of a column below which a start leaves it out. An exact dependence that
- * runs through a column with an offset, such as a date, leaves a share far above rounding error,
- * and whether that passed would depend on the order of the rows.
- */
-#define START_DEPENDENCE 1e-7
+/* Times that least squares is redone without columns whose pivots were only rounding error. */
+#define MOST_REFITS 24
 /* Nats by which the pruned features, taken together, must show that they matter. */
 #define DECISIVE_GAIN 4
 /* Rows that come more often than this are a lookup table, which an exact fit predicts well. */
@@ -77,23 +73,29 @@ sbl_solution sbl_kept_solution(const sbl_env *env, const sbl_design *design,
     return solution;
 }
 
-/* Every feature with a flat prior, evaluated. */
+/*
+ * Every feature with a flat prior, evaluated. A column that passed as independent by rounding error
+ * alone would make the start, and so the model, depend on the order of the rows.
+ */
 static sbl_solution least_squares(const sbl_env *env, const sbl_design *design,
-                                  const sbl_settings *settings, const sbl_search *search,
-                                  double dependence)
+                                  const sbl_settings *settings, const sbl_search *search)
 {
-    sbl_solution solution = sbl_kept_solution(env, design, settings, search);
-    int n_kept = solution.n_kept;
+    bool *dependent = SBL_ZEROS(env, bool, design->n_features);
 
-    for (int j = 0; j < design->n_features; j++) {
-        if (design->columns[j].norm > 0 && !is_kept(settings, j))
-            sbl_solution_append(env, &solution, j, 0);
+    for (int refits = 0;; refits++) {
+        sbl_solution solution = sbl_kept_solution(env, design, settings, search);
+
+        for (int j = 0; j < design->n_features; j++) {
+            if (design->columns[j].norm > 0 && !is_kept(settings, j) && !dependent[j])
+                sbl_solution_append(env, &solution, j, 0);
+        }
+        sbl_solution_evaluate(env, design, search->noise_variance, FLAT_DEPENDENCE, &solution);
+        if (refits == MOST_REFITS || !sbl_flag_false_pivots(env, design, &solution, dependent)) {
+            sbl_free(env, dependent);
+            return solution;
+        }
+        sbl_solution_free(env, &solution);
     }
-    sbl_solution_evaluate(env, design, search->noise_variance, dependence, &solution);
-    if (solution.n_kept == n_kept || dependence == FLAT_DEPENDENCE)
-        return solution;
-    sbl_solution_free(env, &solution);
-    return least_squares(env, design, settings, search, FLAT_DEPENDENCE);
 }
 
 static bool is_exact(const sbl_solution *solution)
@@ -183,8 +185,7 @@ static void try_other_starts(const sbl_env *env, const sbl_design *design,
     if (!tall && !(priced && n_columns < design->n - 1.5))
         return;
 
-    sbl_solution full =
-        least_squares(env, design, settings, search, START_DEPENDENCE / design->rounding);
+    sbl_solution full = least_squares(env, design, settings, search);
 
     try_start(env, design, search, sbl_full_start(env, design, search, &full), best);
     if (priced && gain_of_pruned(design, search, best, &full) > DECISIVE_GAIN)

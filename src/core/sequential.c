@@ -155,6 +155,30 @@ static step best_step(round_state *round, double threshold)
     return best;
 }
 
+static bool are_copies(const round_state *round, int i, int j)
+{
+    const sbl_working_set *set = &round->set;
+
+    return fabs(set->gram[sbl_working_set_index(set, i, j)]) > 1 - round->least_sparsity;
+}
+
+/*
+ * The first among a candidate and its copies, such as the other level of a pair. Their gains are
+ * equal, but beside a column with a large offset they can differ by more than SBL_TIE.
+ */
+static int first_copy(const round_state *round, int slot)
+{
+    const sbl_working_set *set = &round->set;
+    int first = slot;
+
+    for (int i = set->n_kept; i < set->size; i++) {
+        if (set->feature[i] < set->feature[first] && isinf(set->precision[i]) &&
+            !round->barred[i] && are_copies(round, i, slot))
+            first = i;
+    }
+    return first;
+}
+
 /* Whether the loaded candidate is neither a copy of an active feature nor lost in rounding. */
 static bool adds_a_direction(const round_state *round, int slot)
 {
@@ -164,7 +188,7 @@ static bool adds_a_direction(const round_state *round, int slot)
     for (int i = 0; i < set->size; i++) {
         if (isinf(set->precision[i]))
             continue;
-        if (fabs(set->gram[sbl_working_set_index(set, i, slot)]) > 1 - round->least_sparsity)
+        if (are_copies(round, i, slot))
             return false;
         amplification += set->column[i] * set->column[i];
     }
@@ -199,6 +223,8 @@ static int64_t take_steps(const sbl_env *env, round_state *round, double toleran
 
         if (next.slot == SBL_NONE)
             break;
+        if (isinf(set->precision[next.slot]))
+            next.slot = first_copy(round, next.slot);
         sbl_working_set_load(set, next.slot);
         if (isinf(set->precision[next.slot]) && !adds_a_direction(round, next.slot)) {
             round->barred[next.slot] = true;

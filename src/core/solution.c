@@ -9,6 +9,8 @@
 #define LOG_2_PI 1.8378770664093454836
 /* How far the floor lies above the rounding error of R. */
 #define FLOOR_MARGIN 8
+/* A squared pivot above this is taken as real, without the cost of finding its error. */
+#define SAFE_PIVOT 1e-5
 
 void sbl_solution_append(const sbl_env *env, sbl_solution *solution, int feature, double precision)
 {
@@ -141,6 +143,45 @@ void sbl_solution_evaluate(const sbl_env *env, const sbl_design *design, double 
                                    : residual / n;
     solution->log_evidence = -0.5 * (n * (LOG_2_PI + log(solution->noise_variance)) +
                                      log_determinant + residual / solution->noise_variance);
+}
+
+/*
+ * Row k of L⁻¹ is the combination v of columns for which vᵀGv = 1. An inner product with a column
+ * is off by the last bit of that column's mean, so a date's offset and a large v can fake that 1.
+ */
+static bool is_false_pivot(const sbl_design *design, const sbl_solution *solution, int k, double *v)
+{
+    double error = 0;
+
+    for (int i = 0; i <= k; i++)
+        v[i] = i == k;
+    cblas_dtrsv(CblasColMajor, CblasLower, CblasTrans, CblasNonUnit, k + 1, solution->factor,
+                solution->n_active, v, 1);
+    for (int i = 0; i <= k; i++) {
+        const sbl_column *column = &design->columns[solution->active[i]];
+        double offset = fabs(column->mean) * sqrt(design->weight) / column->norm;
+
+        error += fabs(v[i]) * (design->rounding + DBL_EPSILON * offset);
+    }
+    return FLOOR_MARGIN * error * cblas_dasum(k + 1, v, 1) > 1;
+}
+
+bool sbl_flag_false_pivots(const sbl_env *env, const sbl_design *design,
+                           const sbl_solution *solution, bool *flagged)
+{
+    int size = solution->n_active;
+    double *v = SBL_NEW(env, double, size);
+    bool found = false;
+
+    for (int k = solution->n_kept; k < size; k++) {
+        double pivot = solution->factor[k + (size_t)k * size];
+
+        sbl_check_interrupts(env);
+        if (pivot * pivot < SAFE_PIVOT && is_false_pivot(design, solution, k, v))
+            flagged[solution->active[k]] = found = true;
+    }
+    sbl_free(env, v);
+    return found;
 }
 
 double sbl_squared_error(const sbl_solution *solution)

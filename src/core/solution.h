@@ -49,6 +49,10 @@ void sbl_solution_evaluate(const sbl_env *env, const sbl_design *design, double 
 double sbl_residual_floor(const sbl_design *design, const int *features, const double *weights,
                           int count);
 
+/* Flags each optional feature that only rounding error sets apart from those before it, if any. */
+bool sbl_flag_false_pivots(const sbl_env *env, const sbl_design *design,
+                           const sbl_solution *solution, bool *flagged);
+
 /* ‖t - Φμ‖², of an evaluated solution. */
 double sbl_squared_error(const sbl_solution *solution);
 

@@ -69,7 +69,8 @@ def test_array_form(db, seed):
     assert_close(solved.covariance, dense.covariance, 1e-5)
 
 
-@pytest.mark.parametrize("seed", range(24))
+# In the last three, rounding error once chose between a pair of levels, or gave a start its rank.
+@pytest.mark.parametrize("seed", [*range(24), 202, 241, 287])
 def test_row_form(db, seed):
     """Levels, NULLs and whole arrays are missing from some parts."""
     rng = np.random.default_rng([1, seed])
@@ -116,6 +117,17 @@ def test_options_may_be_given_early_or_late(db, options):
     for early, late in [(options, {}), ({}, options)]:
         query = "SELECT sbl_solve(sbl_stats_agg(x, y, w, %s::jsonb), %s::jsonb) FROM training"
         assert_same_model(db.model(query, early, late), fitted)
+
+
+def test_a_small_difference_of_large_columns_survives_merging(db):
+    """The target is a duration of minutes, and the features its start and end in epoch seconds."""
+    rng = np.random.default_rng(0)
+    start, duration = 1.7e9 + rng.uniform(0, 3e7, 2000), rng.uniform(0, 1800, 2000)
+    x = np.column_stack([start, start + duration, rng.standard_normal(2000)])
+    db.load("t", part=np.arange(2000) % 7, x=x, y=duration + rng.normal(0, 60, 2000))
+    parts = "SELECT sbl_stats_agg(x, y) AS s FROM t GROUP BY part"
+    model = db.model(f"SELECT sbl_solve(sbl_merge(s)) FROM ({parts}) parts")
+    assert model.weights[:2] == pytest.approx([-1, 1], abs=0.02)
 
 
 def test_a_parallel_plan_gathers_and_merges_the_same_statistics(db):
