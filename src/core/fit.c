@@ -1,5 +1,6 @@
 #include "fit.h"
 
+#include "amounts.h"
 #include "hyperprior.h"
 #include "kernel_fit.h"
 #include "laplace.h"
@@ -55,6 +56,8 @@ static sbl_status fit_laplace(const sbl_env *env, const sbl_data *data, const sb
 {
     sbl_table table;
 
+    if (sbl_fit_amounts(env, data, layout, settings, model))
+        return SBL_OK;
     sbl_data_to_table(env, data, layout, settings->weights_are_counts, &table);
 
     sbl_status status = sbl_laplace_fit(env, &table, settings, NULL, true, model);

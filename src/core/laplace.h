@@ -39,7 +39,10 @@ void sbl_class_probabilities(const sbl_model *model, const double *x, double ext
                              double *scratch, double *probabilities);
 size_t sbl_probability_scratch(const sbl_model *model);
 
-/* Whole-number bounds that hold at least `level` of a new count. `extra_variance` is in its log. */
+/*
+ * Bounds that hold at least `level` of a new count: whole numbers, unless the dispersion is
+ * below 1. `extra_variance` is in its log.
+ */
 sbl_interval sbl_count_interval(const sbl_model *model, const double *x, double offset,
                                 double extra_variance, double level);
 

@@ -223,16 +223,18 @@ sbl_interval sbl_count_interval(const sbl_model *model, const double *x, double 
 {
     double mean = exp(sbl_posterior_mean(model->outputs, x) + offset);
     double log_variance = sbl_posterior_variance(model->outputs, x) + extra_variance;
-    double excess = model->dispersion - 1 + mean * log_variance; /* variance/mean - 1 */
-    sbl_interval interval = {mean, sqrt(mean) * sqrt(1 + excess), 0, 0};
+    double step = fmin(model->dispersion, 1); /* amounts are counted in these */
+    double excess = (model->dispersion + mean * log_variance) / step - 1; /* variance/mean - 1 */
+    sbl_interval interval = {mean, sqrt(mean) * sqrt(step * (1 + excess)), 0, 0};
 
-    if (!isfinite(interval.sd)) {
+    if (!isfinite(interval.sd) || !isfinite(mean / step)) {
         interval.sd = interval.upper = INFINITY;
     } else if (mean > 1e-300) {
-        negative_binomial law = {mean, fmax(mean / fmax(excess, 1e-6), 1e-12)};
+        negative_binomial law = {mean / step, fmax(mean / step / fmax(excess, 1e-6), 1e-12)};
 
-        interval.lower = count_quantile(law, level, -1);
-        interval.upper = count_quantile(law, level, 1);
+        interval.lower = step * count_quantile(law, level, -1);
+        /* An amount lies up to half a step above the count that stands for it. */
+        interval.upper = step * (count_quantile(law, level, 1) + (step < 1 ? 0.5 : 0));
     }
     return interval;
 }

@@ -195,7 +195,7 @@ static void describe_fit(Report *report)
                                     display_counted(posterior->degrees_of_freedom, "degree")),
                      display_number(core->target_sd)));
     }
-    if (core->family == SBL_POISSON && core->dispersion > 1)
+    if (core->family == SBL_POISSON && core->dispersion != 1)
         add_paragraph(report, "Dispersion",
                       psprintf("%s times a Poisson count's variance, which the intervals allow for",
                                display_number(core->dispersion)));

@@ -201,6 +201,26 @@ def test_overdispersed_counts_keep_their_cover_and_select_no_noise(db):
     assert 0.93 <= np.mean((interval.lower <= y[1500:]) & (y[1500:] <= interval.upper)) <= 0.97
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1e-3, 1])
+def test_amounts_in_any_unit_keep_their_features_and_cover(db, unit):
+    random = np.random.default_rng(12)
+    x = random.standard_normal((2000, 10))
+    y = unit * random.gamma(np.exp(0.3 * x[:, 0] - 0.2 * x[:, 1]) / 0.05, 0.05)
+    model = fit(db, x[:500], y[:500], 0)
+    assert model.details["dispersion"] == pytest.approx(0.05 * unit, rel=0.15)
+    assert len(model.relevant) <= 3
+    assert model.weights[:2] == pytest.approx([0.3, -0.2], abs=0.03)
+    assert model.intercept == pytest.approx(np.log(unit), abs=0.03)
+    assert np.sqrt(model.covariance[0, 0]) == pytest.approx(np.sqrt(0.05 / 500), rel=0.2)
+    interval = db.predict(model, x[500:])
+    assert 0.92 <= np.mean((interval.lower <= y[500:]) & (y[500:] <= interval.upper)) <= 0.97
+
+
+def test_a_few_split_counts_stay_counts(db):
+    x, y = problem(0)
+    assert fit(db, x, y + 0.5 * (np.arange(len(y)) < 3), 0).details["dispersion"] == 1
+
+
 def test_classification_metrics(db):
     random = np.random.default_rng(11)
     p = random.integers(1, 20, 500) / 20
