@@ -1,6 +1,7 @@
 #include "laplace.h"
 
 #include "laplace_result.h"
+#include "masking.h"
 
 #include <cblas.h>
 #include <math.h>
@@ -79,16 +80,19 @@ sbl_status sbl_laplace_fit(const sbl_env *env, sbl_table *table, const sbl_setti
 
     usable.keep = keep;
     remove_row_weights(env, table);
+    sbl_model_describe(env, &design, model);
+
+    double *spreads = settings->kernel == SBL_NO_KERNEL ? sbl_unmask(env, table, &design) : NULL;
+
     sbl_likelihood_init(env, &likelihood, table, n_classes, design.weight);
 
     sbl_laplace_search search =
-        sbl_laplace_select(&likelihood, &design, &usable, start ? start->outputs : NULL);
+        sbl_laplace_select(&likelihood, &design, &usable, start ? start->outputs : NULL, spreads);
 
     model->family = settings->family;
     model->n_classes = settings->n_classes;
     model->dispersion = search.dispersion;
     model->skew = n_classes > 0 ? sbl_mode_skew(&likelihood, &search.mode) : 0;
-    sbl_model_describe(env, &design, model);
     sbl_laplace_outputs(&search, model);
     if (diagnose)
         sbl_laplace_diagnose(&search, model);
@@ -96,5 +100,6 @@ sbl_status sbl_laplace_fit(const sbl_env *env, sbl_table *table, const sbl_setti
     sbl_likelihood_free(&likelihood);
     sbl_design_free(env, &design);
     sbl_free(env, keep);
+    sbl_free(env, spreads);
     return SBL_OK;
 }

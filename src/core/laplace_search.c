@@ -173,8 +173,16 @@ static bool settle_doubts(sbl_laplace_search *search)
     return barred;
 }
 
+static void climb_and_settle(sbl_laplace_search *search)
+{
+    do
+        climb(search);
+    while (search->converged && settle_doubts(search));
+}
+
 sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_design *design,
-                                      const sbl_settings *settings, const sbl_posterior *start)
+                                      const sbl_settings *settings, const sbl_posterior *start,
+                                      const double *spreads)
 {
     const sbl_env *env = likelihood->env;
     sbl_laplace_search search = {
@@ -197,9 +205,11 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_desi
     }
     search.mode = sbl_first_mode(&search, start);
     find_mode(&search, ROUGH_TOLERANCE / 100);
-    do
-        climb(&search);
-    while (search.converged && settle_doubts(&search));
+    climb_and_settle(&search);
+    if (search.converged && spreads && sbl_try_masked_features(&search, spreads)) {
+        find_mode(&search, FINAL_MODE_TOLERANCE);
+        climb_and_settle(&search);
+    }
     if (likelihood->n_predictors > 1 && settings->selection == SBL_CALIBRATED && search.converged)
         sbl_try_shared_variance(&search);
     find_mode(&search, FINAL_MODE_TOLERANCE);

@@ -59,13 +59,21 @@ sbl_mode sbl_propose(sbl_laplace_search *search, double tolerance);
 /* The mode without a feature's terms, the other γ being as they are. */
 sbl_mode sbl_mode_without(sbl_likelihood *likelihood, const sbl_mode *mode, int feature);
 
-/* Runs the whole search, and leaves the likelihood at the mode. See laplace.h for `start`. */
+/* Runs the whole search, and leaves the likelihood at the mode. See laplace.h for `start`.
+ * `spreads` is as sbl_unmask gives it, or NULL. */
 sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_design *design,
-                                      const sbl_settings *settings, const sbl_posterior *start);
+                                      const sbl_settings *settings, const sbl_posterior *start,
+                                      const double *spreads);
 void sbl_laplace_search_free(sbl_laplace_search *search);
 
 /* The mode to begin from, not yet found: intercepts, kept features and a first guess. */
 sbl_mode sbl_first_mode(const sbl_laplace_search *search, const sbl_posterior *start);
+
+/*
+ * Tries each masked feature (see masking.h) at the scale of its bulk, and tells whether the mode
+ * has changed. The likelihood may be left away from the mode.
+ */
+bool sbl_try_masked_features(sbl_laplace_search *search, const double *spreads);
 
 /* Replaces a softmax's mode with one that has every feature and one γ, if the evidence says so. */
 void sbl_try_shared_variance(sbl_laplace_search *search);

@@ -18,6 +18,8 @@
 #define FIRST_POWER 2
 #define LEAST_POWER (-10)
 #define MOST_POWER 6
+/* The effect of one SD of a masked feature's bulk from which its second climb starts. */
+#define FIRST_BULK_EFFECT 1e-3
 
 /* `weights` may be NULL for zeros. The intercepts start from their baselines. */
 static sbl_mode mode_from_gamma(const sbl_likelihood *likelihood, const double *gamma,
@@ -130,6 +132,67 @@ sbl_mode sbl_first_mode(const sbl_laplace_search *search, const sbl_posterior *s
     sbl_free(search->env, weights);
     sbl_free(search->env, gamma);
     return mode;
+}
+
+static sbl_mode mode_with(const sbl_laplace_search *search, int feature, double added_gamma)
+{
+    sbl_likelihood *likelihood = search->likelihood;
+    double *gamma = SBL_ZEROS(search->env, double, likelihood->n_terms);
+
+    for (int k = 0; k < search->mode.size; k++)
+        gamma[search->mode.terms[k]] = search->mode.gamma[k];
+    for (int term = feature; term < likelihood->n_terms; term += search->design->n_features + 1)
+        gamma[term] = added_gamma;
+
+    sbl_mode mode = mode_from_gamma(likelihood, gamma, NULL);
+    double largest = 0;
+
+    /*
+     * Newton's method leaves a far row behind one unit of log odds at a time, and soon gains too
+     * little to go on. It has then found the direction, so leap ahead along it.
+     */
+    sbl_mode_find(likelihood, &mode, 1e-4);
+    for (int k = 0; k < mode.size; k++) {
+        if (sbl_term_feature(likelihood, mode.terms[k]) == feature)
+            largest = fmax(largest, fabs(mode.weights[k]) / sqrt(added_gamma));
+    }
+    for (int k = 0; largest > 0 && k < mode.size; k++) {
+        if (sbl_term_feature(likelihood, mode.terms[k]) == feature)
+            mode.weights[k] *= fmax(FIRST_BULK_EFFECT / largest, 1);
+    }
+    sbl_mode_find(likelihood, &mode, 1e-8);
+    sbl_free(search->env, gamma);
+    return mode;
+}
+
+bool sbl_try_masked_features(sbl_laplace_search *search, const double *spreads)
+{
+    sbl_likelihood *likelihood = search->likelihood;
+    int m = search->design->n_features;
+    bool *in = SBL_ZEROS(search->env, bool, m + 1);
+    int n_in = sbl_flag_features(likelihood, &search->mode, in);
+    bool added = false;
+
+    for (int j = 0; j < m; j++) {
+        if (spreads[j] == 0 || !search->records[j].allowed ||
+            (!in[j] && n_in >= search->rules.max_features))
+            continue;
+
+        sbl_mode trial = mode_with(search, j, likelihood->weight / spreads[j] / spreads[j]);
+        /* A feature that is in may have a weight that suits only its far values. */
+        double price = in[j] ? VARIANCE_PRICE : sbl_feature_price(search, n_in);
+
+        if (trial.log_evidence - search->mode.log_evidence > price) {
+            sbl_mode_free(search->env, &search->mode);
+            search->mode = trial;
+            added = true;
+            n_in += !in[j];
+        } else {
+            sbl_mode_free(search->env, &trial);
+        }
+    }
+    sbl_free(search->env, in);
+    return added;
 }
 
 static sbl_mode scaled_mode(sbl_likelihood *likelihood, const sbl_mode *mode, double power)

@@ -1,0 +1,40 @@
+"""A few far values that agree with an effect say nothing new, so they must change little."""
+
+import numpy as np
+import pytest
+from support.compare import assert_close
+
+
+def targets(kind, predictor, rng):
+    if kind == "counts":
+        return rng.poisson(np.exp(np.maximum(predictor, -50))).astype(float)
+    noisy = predictor + rng.logistic(size=len(predictor))
+    return noisy > 0 if kind == "two classes" else np.digitize(noisy, [-1, 1])
+
+
+KINDS = ["two classes", "counts", "three classes"]
+USUAL = [(1, -1e3), (1, -1e6), (1, -1e8), (20, -999_999)]
+# A softmax's curvature is a difference, which loses the bulk past about 1e8 times its spread.
+EXTREME = [(1, -1e11), (20, -1e9)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_far", "far"),
+    [(kind, *case) for kind in KINDS for case in USUAL]
+    + [(kind, *case) for kind in KINDS[:2] for case in EXTREME],
+)
+def test_far_values_do_not_hide_a_feature(db, kind, n_far, far):
+    rng = np.random.default_rng(3)
+    x = rng.uniform(-1, 1, (400, 3))
+    x[:n_far, 0] = far
+    y = targets(kind, 3 * x[:, 0] + 2 * x[:, 1], rng)
+    aggregate = "sbl_fit_poisson" if kind == "counts" else "sbl_fit_classifier"
+
+    without = db.fit(x[n_far:], y[n_far:], aggregate=aggregate)
+    model = db.fit(x, y, aggregate=aggregate)
+    assert model.converged
+    assert {1, 2} <= set(model.relevant)
+    if kind == "three classes":
+        assert_close(np.ptp(model.weights, axis=0), np.ptp(without.weights, axis=0), 0.1)
+    else:
+        assert_close(model.weights, without.weights, 0.05)
