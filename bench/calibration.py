@@ -70,7 +70,8 @@ def run(bench: Bench) -> None:
         if not bench.wants(str(setting)):
             continue
         values = (setting.rows + HELD_OUT) * setting.columns
-        count = min(500, max(10, 25_000_000 // values))
+        # A share of false features needs many runs when each run keeps only a few.
+        count = min(500, max(40 if setting.columns <= 10 else 10, 25_000_000 // values))
         seeds = range(count // 5) if bench.small else range(FIRST_SEED, FIRST_SEED + count)
         result = run_trials(bench.db, setting, seeds)
         if setting.true:

@@ -75,12 +75,13 @@ def run(bench: Bench) -> None:
         x, y = encode(path, table)
         peers: dict[str, Result] = {}
         for peer, method in PEERS.items():
-            if timing := bench.peer(f"{peer} {table.name}", partial(cross_validate, method, x, y)):
+            timing = bench.peer(f"{peer} {table.name}", partial(cross_validate, method, x, y))
+            if timing and timing.finished:
                 peers[peer] = timing.value
                 bench.check(
                     f"{table.name}, {peer}: RMSE", timing.value.rmse, **beside(timing.value)
                 )
-        bound = MARGIN * min(peers["ARD"].rmse, peers["fastrvm"].rmse) if peers else np.inf
+        bound = MARGIN * min((peers[p].rmse for p in peers if p != "LassoCV"), default=np.inf)
         ours = cross_validate(partial(array_form, bench), x, y)
         bench.check(f"{table.name}, sbl: RMSE", ours.rmse, at_most=bound, **beside(ours))
         if x.shape[1] > len(x):
