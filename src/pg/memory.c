@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #define SMALL_PAGE_BYTES 4096
+#define LARGE_BLOCK_BYTES (512 << 10)
 #define HUGE_BLOCK_BYTES (4 << 20)
 #define REPORT_INTERVAL_MS 1000
 #define ALLOWANCE_KB (128 * 1024)
@@ -34,15 +35,20 @@ static void require_memory(void *context, size_t bytes)
                         "With a kernel, lower option \"max_centers\"."));
 }
 
-/* Faulting in small pages would take a quarter of the time of a fit that keeps its rows. */
-static void *prefer_huge_pages(void *block, size_t bytes)
+/*
+ * Faulting in small pages one by one would take a quarter of a fit's time, so ask for huge pages or
+ * for all the pages at once. This is only advice: where it fails, nothing changes.
+ */
+static void *prepare_pages(void *block, size_t bytes)
 {
-#ifdef MADV_HUGEPAGE
+#if defined(MADV_HUGEPAGE) && defined(MADV_POPULATE_WRITE)
     size_t lead = (uintptr_t)block % SMALL_PAGE_BYTES;
 
-    /* Only advice: where it fails, nothing changes. */
-    if (bytes >= HUGE_BLOCK_BYTES)
-        madvise((char *)block - lead, lead + bytes, MADV_HUGEPAGE);
+    if (bytes >= LARGE_BLOCK_BYTES)
+        madvise((char *)block - lead, lead + bytes,
+                bytes >= HUGE_BLOCK_BYTES ? MADV_HUGEPAGE : MADV_POPULATE_WRITE);
+#else
+    (void)bytes;
 #endif
     return block;
 }
@@ -57,7 +63,7 @@ static void *reallocate_counted(void *context, void *block, size_t bytes)
     size_t held = block ? GetMemoryChunkSpace(block) : 0;
 
     require_memory(context, bytes > held ? bytes - held : 0);
-    return prefer_huge_pages(reallocate_in(((FitMemory *)context)->context, block, bytes), bytes);
+    return prepare_pages(reallocate_in(((FitMemory *)context)->context, block, bytes), bytes);
 }
 
 static void *reallocate_plain(void *context, void *block, size_t bytes)
