@@ -50,7 +50,9 @@ def fit_beside_peers(bench: Bench, name: str, problem: Problem, target: float) -
 def two_processes(bench: Bench, name: str, problem: Problem, serial: Timing) -> None:
     """The leader and one worker, with the planner's costs left alone."""
     parallel = timed_fit(bench, FIT, problem, max_parallel_workers_per_gather=1)
-    bench.compare(f"two processes {name}", parallel, {"one process": serial}, faster=1.7)
+    scan = {"a plain scan in two": bench.query(SCAN, max_parallel_workers_per_gather=1)}
+    rivals: dict[str, Timing | None] = {"one process": serial}
+    bench.compare(f"two processes {name}", parallel, rivals, faster=1.7, also={**scan})
 
 
 def memory(bench: Bench, name: str, serial: Timing) -> None:
@@ -103,6 +105,9 @@ def run(bench: Bench) -> None:
                 two_processes(bench, name, problem, serial)
             if features == 500:
                 memory(bench, name, serial)
+                # The planner does not count arrays that are stored out of line.
+                bench.db.execute("ALTER TABLE t SET (parallel_workers = 1)")
+                two_processes(bench, f"{name}, with parallel_workers", problem, serial)
         if "predict" in wanted and rows >= 100_000:
             predict(bench, name)
     groups(bench)

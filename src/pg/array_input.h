@@ -45,12 +45,17 @@ static inline FeatureArray read_feature_array(Datum datum)
  * A scan's next page usually follows this one in shared memory. Asking for the same place in it
  * now hides the wait for rows that are not in cache, and is harmless if the guess is wrong.
  */
+static inline void prefetch_on_next_page(const char *place)
+{
+    __builtin_prefetch(place + BLCKSZ, 0, 1);
+}
+
 static inline void prefetch_next_page(const FeatureArray *array)
 {
     int bytes = Min(array->length, BLCKSZ / 32) * (int)sizeof(double);
 
     for (int offset = -64; offset < bytes; offset += 64)
-        __builtin_prefetch(array->values + BLCKSZ + offset, 0, 1);
+        prefetch_on_next_page(array->values + offset);
 }
 
 static inline double feature_array_value(const FeatureArray *array, int position)

@@ -60,10 +60,19 @@ static void *reallocate_in(MemoryContext context, void *block, size_t bytes)
 
 static void *reallocate_counted(void *context, void *block, size_t bytes)
 {
+    MemoryContext memory = ((FitMemory *)context)->context;
     size_t held = block ? GetMemoryChunkSpace(block) : 0;
+    size_t before = MemoryContextMemAllocated(memory, false);
 
     require_memory(context, bytes > held ? bytes - held : 0);
-    return prepare_pages(reallocate_in(((FitMemory *)context)->context, block, bytes), bytes);
+    block = reallocate_in(memory, block, bytes);
+
+    /* A small request may have opened a large block, which the next ones will fill. */
+    size_t after = MemoryContextMemAllocated(memory, false);
+
+    return prepare_pages(block, after > before + SMALL_PAGE_BYTES
+                                    ? Max(bytes, after - before - SMALL_PAGE_BYTES)
+                                    : bytes);
 }
 
 static void *reallocate_plain(void *context, void *block, size_t bytes)
