@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 PAGE = ROOT / "docs/performance.md"
 CHART = ROOT / "docs/images/speed.svg"
-CHARTED = re.compile(r"fit |kernel |row form, categories|10,000 groups|.*hyperprior 1e-06")
+CHARTED = re.compile(r"fit (?!.*beside)|kernel |row form, categories|10,000 groups|.*hyperprior 1e-06, pruning")
 
 
 def saved_rows(benchmark: str) -> list[Row]:
@@ -81,8 +81,8 @@ def draw(rows: list[Row]) -> None:
     )
     for name, row in zip(names, rows, strict=True):
         label = f" {'>' * is_bound(row)}{row['speedup']:.3g}×"
-        axes.text(max(row["speedup"], row["faster"]), name, label, va="center")
-    axes.set(xscale="log", xlim=(1, 2 * max(speedups)), ylim=(len(rows) - 0.5, -0.5))
+        axes.text(1.05 * max(row["speedup"], row["faster"]), name, label, va="center")
+    axes.set(xscale="log", xlim=(0.7, 2 * max(speedups)), ylim=(len(rows) - 0.5, -0.5))
     axes.set_xlabel("times as fast as the fastest peer")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)

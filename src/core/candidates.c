@@ -6,15 +6,10 @@
 #define LEAST_CANDIDATES 48
 #define MOST_CANDIDATES 128
 
-typedef struct candidate {
-    int feature;
-    float merit; /* single precision makes ties of copies that differ by rounding error */
-} candidate;
-
-static int by_merit(const void *left, const void *right)
+int sbl_by_merit(const void *left, const void *right)
 {
-    const candidate *a = left;
-    const candidate *b = right;
+    const sbl_candidate *a = left;
+    const sbl_candidate *b = right;
 
     return a->merit != b->merit ? (a->merit < b->merit ? 1 : -1) : a->feature - b->feature;
 }
@@ -24,12 +19,12 @@ typedef struct ranking {
     int wanted;
     int count;
     float entry_merit;
-    candidate *pool; /* of twice that size */
+    sbl_candidate *pool; /* of twice that size */
 } ranking;
 
 static void trim(ranking *best)
 {
-    qsort(best->pool, best->count, sizeof(candidate), by_merit);
+    qsort(best->pool, best->count, sizeof(sbl_candidate), sbl_by_merit);
     best->count = SBL_MIN(best->count, best->wanted);
 }
 
@@ -37,7 +32,7 @@ static void consider(ranking *best, int feature, float merit)
 {
     if (!(merit > best->entry_merit))
         return;
-    best->pool[best->count++] = (candidate){feature, merit};
+    best->pool[best->count++] = (sbl_candidate){feature, merit};
     if (best->count == 2 * best->wanted) {
         trim(best);
         best->entry_merit = best->pool[best->wanted - 1].merit;
@@ -116,7 +111,7 @@ bool sbl_choose_working_set(const sbl_env *env, const sbl_design *design, const 
     if (!whole) {
         ranking best = {.wanted = wanted,
                         .entry_merit = -INFINITY,
-                        .pool = SBL_NEW(env, candidate, 2 * (size_t)wanted)};
+                        .pool = SBL_NEW(env, sbl_candidate, 2 * (size_t)wanted)};
 
         if (screen)
             rank_by_quality(env, design, solution, out, &best);

@@ -8,6 +8,14 @@
 /* Multiples of rounding error below which a column counts as lying in the span of others. */
 #define SBL_NEW_DIRECTION 64
 
+typedef struct sbl_candidate {
+    int feature; /* or a term, in a model of classes or counts */
+    float merit; /* single precision makes ties of copies that differ by rounding error */
+} sbl_candidate;
+
+/* For qsort: the best first, and the lowest number among ties. */
+int sbl_by_merit(const void *left, const void *right);
+
 /* Whether scoring every feature costs several times the rest of a round. */
 bool sbl_pass_is_costly(const sbl_design *design, const sbl_solution *solution);
 

@@ -1,6 +1,7 @@
 /* One round: the regression that stands for the likelihood at a mode, and its solution. */
 #include "laplace_search.h"
 
+#include "candidates.h"
 #include "linalg.h"
 
 #include <cblas.h>
@@ -127,24 +128,11 @@ double *sbl_score_terms(const sbl_laplace_search *search)
     return gains;
 }
 
-typedef struct ranked_term {
-    int term;
-    float gain; /* single precision makes ties of copies that differ by rounding error */
-} ranked_term;
-
-static int by_gain(const void *left, const void *right)
-{
-    const ranked_term *a = left;
-    const ranked_term *b = right;
-
-    return a->gain != b->gain ? (a->gain < b->gain ? 1 : -1) : a->term - b->term;
-}
-
 /*
  * The solver counts terms, but max_features counts features. Under that limit a softmax is
  * offered one new feature a round, while there is room.
  */
-static int ration_features(const sbl_laplace_search *search, ranked_term *ranked, int count)
+static int ration_features(const sbl_laplace_search *search, sbl_candidate *ranked, int count)
 {
     const sbl_likelihood *likelihood = search->likelihood;
     bool *admitted = SBL_ZEROS(search->env, bool, likelihood->table->n_features + 1);
@@ -152,7 +140,7 @@ static int ration_features(const sbl_laplace_search *search, ranked_term *ranked
     int n_admitted = 0;
 
     for (int i = 0; i < count; i++) {
-        int feature = sbl_term_feature(likelihood, ranked[i].term);
+        int feature = sbl_term_feature(likelihood, ranked[i].feature);
 
         if (room && !admitted[feature]) {
             admitted[feature] = true;
@@ -169,7 +157,7 @@ void sbl_choose_candidates(sbl_laplace_search *search)
 {
     const sbl_likelihood *likelihood = search->likelihood;
     double *gains = sbl_score_terms(search);
-    ranked_term *ranked = SBL_NEW(search->env, ranked_term, likelihood->n_terms);
+    sbl_candidate *ranked = SBL_NEW(search->env, sbl_candidate, likelihood->n_terms);
     int n_paid_for;
     int *payers = sbl_find_payers(search, &n_paid_for);
     double least = PROMISING_SHARE * sbl_feature_price(search, n_paid_for);
@@ -181,16 +169,16 @@ void sbl_choose_candidates(sbl_laplace_search *search)
     for (int term = 0; term < likelihood->n_terms; term++) {
         if (gains[term] >
             (payers[sbl_term_feature(likelihood, term)] == SBL_NONE ? least : least_further))
-            ranked[count++] = (ranked_term){term, (float)fmin(gains[term], FLT_MAX)};
+            ranked[count++] = (sbl_candidate){term, (float)fmin(gains[term], FLT_MAX)};
     }
-    qsort(ranked, count, sizeof(ranked_term), by_gain);
+    qsort(ranked, count, sizeof(sbl_candidate), sbl_by_merit);
     if (likelihood->n_predictors > 1 && search->rules.max_features < likelihood->table->n_features)
         count = ration_features(search, ranked, count);
     count = SBL_MIN(count, SBL_MAX(wanted, LEAST_CANDIDATES));
     search->n_candidates = count + search->mode.size;
     search->candidates = SBL_RESIZE(search->env, int, search->candidates, search->n_candidates);
     for (int i = 0; i < count; i++)
-        search->candidates[i] = ranked[i].term;
+        search->candidates[i] = ranked[i].feature;
     /* A term that is deleted before the next scores must be able to win a tie with its copy. */
     memcpy(search->candidates + count, search->mode.terms, sizeof(int) * search->mode.size);
     sbl_free(search->env, payers);

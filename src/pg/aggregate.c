@@ -210,6 +210,12 @@ PG_FUNCTION_INFO_V1(sbl_fit_final);
 Datum sbl_fit_final(PG_FUNCTION_ARGS)
 {
     FitMemory *scratch = fit_memory_create(CurrentMemoryContext);
+    FitState *live = state_if_expanded(PG_GETARG_DATUM(0));
+
+    /* Folding in the last block changes no meaning, and spares the solver a copy. */
+    if (live && live->data.moments)
+        sbl_data_flush(&live->memory->env, &live->data);
+
     const FitState *state = state_from_datum(PG_GETARG_DATUM(0), scratch);
     Datum model = solve_to_result(fcinfo, state, state->plan->options, scratch);
 

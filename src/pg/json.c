@@ -45,8 +45,26 @@ void json_begin_array(JsonWriter *writer, const char *key)
     pushJsonbValue(&writer->state, WJB_BEGIN_ARRAY, NULL);
 }
 
+static bool key_precedes(const JsonbValue *a, const JsonbValue *b)
+{
+    if (a->val.string.len != b->val.string.len)
+        return a->val.string.len < b->val.string.len;
+    return memcmp(a->val.string.val, b->val.string.val, a->val.string.len) < 0;
+}
+
 JsonbValue *json_end_object(JsonWriter *writer)
 {
+    JsonbPair *pairs = writer->state->contVal.val.object.pairs;
+
+    /* jsonb's own sort swaps pairs a byte at a time, which shows when groups are small. */
+    for (int i = 1; i < writer->state->contVal.val.object.nPairs; i++) {
+        JsonbPair pair = pairs[i];
+        int place = i;
+
+        for (; place > 0 && key_precedes(&pair.key, &pairs[place - 1].key); place--)
+            pairs[place] = pairs[place - 1];
+        pairs[place] = pair;
+    }
     return pushJsonbValue(&writer->state, WJB_END_OBJECT, NULL);
 }
 
