@@ -94,6 +94,9 @@ def test_standby(primary, expected):
     ],
 )
 def test_encoding_and_collation(new_database, expected, clauses):
+    icu_collations = "SELECT count(*) FROM pg_collation WHERE collprovider = 'i' AND oid > 10000"
+    if "icu" in clauses and new_database(extension=False).value(icu_collations) == 0:
+        pytest.skip("this PostgreSQL was built without ICU")
     db = new_database(clauses=clauses)
     db.set(client_encoding="UTF8", jit="off")
     load_specimens(db)
