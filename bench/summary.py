@@ -17,7 +17,9 @@ Row = dict[str, Any]
 
 PAGE = ROOT / "docs/performance.md"
 CHART = ROOT / "docs/images/speed.svg"
-CHARTED = re.compile(r"fit (?!.*beside)|kernel |row form, categories|10,000 groups|.*hyperprior 1e-06, pruning")
+CHARTED = re.compile(
+    r"fit (?!.*beside)|kernel |row form, categories|10,000 groups|.*hyperprior 1e-06, pruning"
+)
 
 
 def saved_rows(benchmark: str) -> list[Row]:
