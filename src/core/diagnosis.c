@@ -115,7 +115,7 @@ static void find_redundant(const sbl_env *env, const examination *exam)
 
     for (int k = 0; k < exam->solution->n_active; k++)
         sbl_solution_append(env, &flat, exam->solution->active[k], 0);
-    sbl_solution_evaluate(env, exam->design, 0, 256, &flat);
+    sbl_solution_evaluate(env, exam->design, 0, SBL_FLAT_DEPENDENCE, &flat);
 
     sbl_projection pass =
         sbl_projection_start(env, exam->design, flat.active, flat.n_active, flat.factor);

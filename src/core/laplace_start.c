@@ -273,7 +273,7 @@ static int flag_independent(const sbl_laplace_search *search, bool *flags)
         if (design->columns[j].norm > 0 && !(search->settings->keep && search->settings->keep[j]))
             sbl_solution_append(search->env, &all, j, 0);
     }
-    sbl_solution_evaluate(search->env, design, 1, 256, &all);
+    sbl_solution_evaluate(search->env, design, 1, SBL_FLAT_DEPENDENCE, &all);
     for (int k = all.n_kept; k < all.n_active; k++)
         flags[all.active[k]] = true;
     count = all.n_active - all.n_kept;

@@ -10,8 +10,6 @@
 
 #define DEFAULT_TOLERANCE 1e-6
 #define DEFAULT_ITERATIONS 1000000
-/* Multiples of rounding error below which a column with a flat prior repeats earlier ones. */
-#define FLAT_DEPENDENCE 256
 /* Times that least squares is redone without columns whose pivots were only rounding error. */
 #define MOST_REFITS 24
 /* Nats by which the pruned features, taken together, must show that they matter. */
@@ -69,7 +67,7 @@ sbl_solution sbl_kept_solution(const sbl_env *env, const sbl_design *design,
     }
     solution.n_kept = solution.n_active;
     if (solution.n_kept > 0)
-        sbl_solution_evaluate(env, design, search->noise_variance, FLAT_DEPENDENCE, &solution);
+        sbl_solution_evaluate(env, design, search->noise_variance, SBL_FLAT_DEPENDENCE, &solution);
     return solution;
 }
 
@@ -89,7 +87,7 @@ static sbl_solution least_squares(const sbl_env *env, const sbl_design *design,
             if (design->columns[j].norm > 0 && !is_kept(settings, j) && !dependent[j])
                 sbl_solution_append(env, &solution, j, 0);
         }
-        sbl_solution_evaluate(env, design, search->noise_variance, FLAT_DEPENDENCE, &solution);
+        sbl_solution_evaluate(env, design, search->noise_variance, SBL_FLAT_DEPENDENCE, &solution);
         if (refits == MOST_REFITS || !sbl_flag_false_pivots(env, design, &solution, dependent)) {
             sbl_free(env, dependent);
             return solution;

@@ -8,6 +8,9 @@
 
 #include "design.h"
 
+/* Multiples of rounding error below which a column with a flat prior repeats earlier ones. */
+#define SBL_FLAT_DEPENDENCE 256
+
 typedef struct sbl_solution {
     int n_active;
     int n_kept; /* the first n_kept active features have a flat prior: precision 0 */
