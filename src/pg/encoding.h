@@ -37,8 +37,8 @@ typedef struct Encoding {
     char *weight; /* these two may be NULL */
     char *offset;
     int n_columns;
-    EncodedColumn *columns; /* in bytewise order of name */
-    Input *inputs;          /* aligned with the feature names, which are in bytewise order too */
+    EncodedColumn *columns; /* in order of name */
+    Input *inputs;          /* aligned with the feature names, which are in bytewise order */
 } Encoding;
 
 /* The features of a state: where each is in the data, and what it is called. */

@@ -1,5 +1,7 @@
 #include "levels.h"
 
+#include "names.h"
+
 #include "common/hashfn.h"
 
 #define SKETCH_BITS 14
@@ -88,6 +90,9 @@ static bool reads_as_number(Level level)
 
 void sketch_add(LevelSketch *sketch, Level level)
 {
+    /* Sketches from databases of different encodings may be merged. */
+    level.text = text_as_utf8(level.text, &level.length);
+
     uint32 hash = hash_level(level);
 
     addHyperLogLog(&sketch->all, hash);

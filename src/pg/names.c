@@ -1,11 +1,15 @@
 #include "names.h"
 
+#include "catalog/namespace.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
 #include "utils/varlena.h"
 
 int find_name(const NameList *list, const char *name)
 {
+    CHECK_FOR_INTERRUPTS();
     for (int i = 0; i < list->count; i++) {
         if (strcmp(list->names[i], name) == 0)
             return i;
@@ -59,4 +63,37 @@ const char *repeated_name(const NameList *list)
             return sorted[i];
     }
     return NULL;
+}
+
+const char *text_as_utf8(const char *text, int *length)
+{
+    int encoding = GetDatabaseEncoding();
+    bool is_ascii = true;
+
+    if (encoding == PG_UTF8)
+        return text;
+    for (int i = 0; i < *length; i++)
+        is_ascii &= !IS_HIGHBIT_SET(text[i]);
+
+    Oid conversion = is_ascii ? InvalidOid : FindDefaultConversionProc(encoding, PG_UTF8);
+    size_t size = (size_t)*length * MAX_CONVERSION_GROWTH + 1;
+
+    if (!OidIsValid(conversion))
+        return text;
+
+    char *utf8 = palloc(size);
+
+    if (pg_do_encoding_conversion_buf(conversion, encoding, PG_UTF8, (unsigned char *)text, *length,
+                                      (unsigned char *)utf8, (int)size, true) < *length)
+        return text;
+    *length = (int)strlen(utf8);
+    return utf8;
+}
+
+int compare_as_utf8(const char *a, const char *b)
+{
+    int length_a = (int)strlen(a);
+    int length_b = (int)strlen(b);
+
+    return strcmp(text_as_utf8(a, &length_a), text_as_utf8(b, &length_b));
 }

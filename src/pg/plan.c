@@ -76,7 +76,7 @@ static SourceColumn describe_column(const FitOptions *options, const Attribute *
 
 static int by_name(const void *left, const void *right)
 {
-    return strcmp(((const SourceColumn *)left)->name, ((const SourceColumn *)right)->name);
+    return compare_as_utf8(((const SourceColumn *)left)->name, ((const SourceColumn *)right)->name);
 }
 
 FitPlan *plan_for_rows(Jsonb *options, sbl_family family, const char *target, HeapTupleHeader row)

@@ -27,7 +27,7 @@ typedef struct FitPlan {
     FitOptions *options;
     char *target; /* NULL for the array form, which leaves the rest unset */
     int n_columns;
-    SourceColumn *columns; /* in bytewise order of name */
+    SourceColumn *columns; /* in the order that compare_as_utf8 gives their names */
     /* For reading rows; NULL in a state that was decoded. */
     RowReader *reader;
     bool has_arrays;
@@ -118,7 +118,7 @@ void state_add_row(FitState *state, HeapTupleHeader row);
 /* state_merge.c. Reports states that do not match. */
 void state_merge(FitState *into, const FitState *from);
 
-/* codec.c. Decoding trusts nothing. */
+/* codec_output.c and codec_input.c */
 bytea *state_encode(const FitState *state);
 FitState *state_decode(FitMemory *memory, const char *bytes, size_t length);
 

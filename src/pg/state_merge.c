@@ -28,7 +28,7 @@ const char *describe_source_column(ColumnKind kind, const char *name)
 
 static int compare_with_column(const void *name, const void *column)
 {
-    return strcmp(name, ((const SourceColumn *)column)->name);
+    return compare_as_utf8(name, ((const SourceColumn *)column)->name);
 }
 
 int find_source_column(const FitPlan *plan, const char *name)

@@ -122,6 +122,23 @@ def test_statistics_that_the_encoding_cannot_hold(db, new_database):
         new_database(clauses="ENCODING LATIN1").value("SELECT %s::sbl_stats", stats)
 
 
+def test_statistics_move_between_encodings(db, new_database):
+    """The two names sort the other way round in WIN1252, and the keys are only counted."""
+    other = new_database(clauses="ENCODING WIN1252")
+    other.set(client_encoding="UTF8")
+    gather = """SELECT sbl_stats_agg(t, 'y', '{"max_levels": 5}')::text FROM (
+        SELECT sin(i) AS "€", cos(i) AS "é", 'clé ' || i %% 40 AS key, 2 * sin(i) + i %% 2 AS y
+        FROM generate_series(1, %s) i) t"""
+    merged = "%s::sbl_stats + %s::sbl_stats"
+    here, there = db.value(gather, 200), other.value(gather, 200)
+    for reader in (db, other):
+        query = f"""SELECT name, round(weight) FROM sbl_weights(
+            sbl_solve({merged}, '{{"exclude": "key"}}')) WHERE relevant"""
+        assert reader.rows(query, here, there) == [("€", 2)]
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="about 40"):
+            reader.rows(f"SELECT sbl_solve({merged})", here, there)
+
+
 def test_search_path(new_database):
     """The extension is moved off the path, and types that a column has come and go from it."""
     db = new_database()
