@@ -94,10 +94,8 @@ static void add_substitutes(const Model *model, const Encoding *encoding, Column
 }
 
 /* Relevant columns go by their effects, and the others by how near they came. */
-static int compare_columns(const void *left, const void *right)
+static int compare_columns(const ColumnFinding *a, const ColumnFinding *b)
 {
-    const ColumnFinding *a = left;
-    const ColumnFinding *b = right;
     bool relevant = a->n_relevant > 0;
     double size_a = relevant ? fabs(a->standardized) : fmax(a->gain, -1);
     double size_b = relevant ? fabs(b->standardized) : fmax(b->gain, -1);
@@ -108,6 +106,13 @@ static int compare_columns(const void *left, const void *right)
         return size_a > size_b ? -1 : 1;
     return a->feature != b->feature ? a->feature - b->feature : strcmp(a->name, b->name);
 }
+
+#define ST_SORT sort_columns
+#define ST_ELEMENT_TYPE ColumnFinding
+#define ST_COMPARE(a, b) compare_columns(a, b)
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 ColumnFinding *rank_columns(Model *model, double level, int *count)
 {
@@ -136,6 +141,6 @@ ColumnFinding *rank_columns(Model *model, double level, int *count)
         add_features(model, encoding, level, columns);
         add_substitutes(model, encoding, columns);
     }
-    qsort(columns, *count, sizeof(ColumnFinding), compare_columns);
+    sort_columns(columns, *count);
     return columns;
 }

@@ -4,6 +4,9 @@
 
 #include "postgres.h"
 
+/* As "%.*f" gives it, but never -0. */
+char *display_fixed(double number, int decimals);
+
 /* Rounded to a whole number, with commas between the thousands. */
 char *display_count(double count);
 

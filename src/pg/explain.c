@@ -14,15 +14,19 @@ typedef struct Share {
     const char *column;
 } Share;
 
-static int compare_shares(const void *left, const void *right)
+static int compare_shares(const Share *a, const Share *b)
 {
-    const Share *a = left;
-    const Share *b = right;
-
     if (fabs(a->contribution) != fabs(b->contribution))
         return fabs(a->contribution) > fabs(b->contribution) ? -1 : 1;
     return strcmp(a->name, b->name);
 }
+
+#define ST_SORT sort_shares
+#define ST_ELEMENT_TYPE Share
+#define ST_COMPARE(a, b) compare_shares(a, b)
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 static void emit_share(FunctionCallInfo fcinfo, const Share *share, const char *class_name)
 {
@@ -57,7 +61,7 @@ static void explain_output(FunctionCallInfo fcinfo, const Model *model, int outp
             (Share){name, model->x[k], contributions[k],
                     encoding ? encoding->columns[encoding->inputs[i].column].name : name};
     }
-    qsort(shares, count, sizeof(Share), compare_shares);
+    sort_shares(shares, count);
     emit_share(fcinfo, &(Share){"(baseline)", NAN, baseline, NULL}, class_name);
     if (encoding && encoding->offset)
         emit_share(fcinfo, &(Share){"(offset)", model->offset, model->offset, encoding->offset},

@@ -113,14 +113,19 @@ static void add_column_features(FeatureBuilder *builder, int c)
     }
 }
 
-static int by_name(const void *left, const void *right)
+static int by_name(const Feature *a, const Feature *b)
 {
-    const Feature *a = left;
-    const Feature *b = right;
     int order = strcmp(a->name, b->name);
 
     return order != 0 ? order : a->input.column - b->input.column;
 }
+
+#define ST_SORT sort_features
+#define ST_ELEMENT_TYPE Feature
+#define ST_COMPARE(a, b) by_name(a, b)
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 static Encoding *encode_columns(FeatureBuilder *builder)
 {
@@ -148,7 +153,7 @@ static Encoding *encode_columns(FeatureBuilder *builder)
     if (builder->count > MAX_FEATURES)
         report_too_many_features(builder->count);
     /* One order for any order of rows and columns. Ties between features go to the first. */
-    qsort(builder->features, builder->count, sizeof(Feature), by_name);
+    sort_features(builder->features, builder->count);
     encoding->inputs = palloc(builder->count * sizeof(Input));
     for (int j = 0; j < builder->count; j++)
         encoding->inputs[j] = builder->features[j].input;

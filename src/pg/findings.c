@@ -29,14 +29,28 @@ const char *pruning_reason(const Model *model, int cause)
     return cause == SBL_CONSTANT ? "constant" : "no evidence";
 }
 
-NameList substitutes_of(const Model *model, int feature)
+static bool are_levels_of_one_set(const Model *model, int first, int second)
+{
+    if (!model->encoding || model->core.kernel)
+        return false;
+
+    const Input *a = &model->encoding->inputs[first];
+    const Input *b = &model->encoding->inputs[second];
+
+    return is_level(a) && is_level(b) && a->column == b->column && a->part == b->part;
+}
+
+NameList substitutes_of(const Model *model, int feature, bool own_levels)
 {
     const sbl_diagnosis *diagnosis = &model->core.diagnosis;
     NameList list = {0, palloc(SBL_MAX_SUBSTITUTES * sizeof(char *))};
 
     for (int i = 0; i < diagnosis->n_substitutes && list.count < SBL_MAX_SUBSTITUTES; i++) {
-        if (diagnosis->substitutes[i].relevant == feature)
-            list.names[list.count++] = feature_name(model, diagnosis->substitutes[i].pruned);
+        sbl_substitute pair = diagnosis->substitutes[i];
+
+        if (pair.relevant == feature &&
+            (own_levels || !are_levels_of_one_set(model, feature, pair.pruned)))
+            list.names[list.count++] = feature_name(model, pair.pruned);
     }
     return list;
 }
@@ -72,14 +86,19 @@ static double effect_size(const WeightFinding *finding)
     return fabs(finding->weight.mean) * (isnan(finding->scale) ? 1 : finding->scale);
 }
 
-static int compare_effects(const void *left, const void *right)
+static int compare_effects(const WeightFinding *a, const WeightFinding *b)
 {
-    const WeightFinding *a = left;
-    const WeightFinding *b = right;
     int order = (effect_size(a) < effect_size(b)) - (effect_size(a) > effect_size(b));
 
     return order != 0 ? order : a->feature - b->feature;
 }
+
+#define ST_SORT sort_by_effect
+#define ST_ELEMENT_TYPE WeightFinding
+#define ST_COMPARE(a, b) compare_effects(a, b)
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 WeightFinding *rank_weights(Model *model, int output, double level, int *count)
 {
@@ -90,7 +109,7 @@ WeightFinding *rank_weights(Model *model, int output, double level, int *count)
         if (findings[j].relevant)
             findings[(*count)++] = findings[j];
     }
-    qsort(findings, *count, sizeof(WeightFinding), compare_effects);
+    sort_by_effect(findings, *count);
     return findings;
 }
 

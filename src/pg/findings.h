@@ -41,8 +41,8 @@ const char *class_of_output(const Model *model, int output);
 /* A cause of diagnosis.h, in words. */
 const char *pruning_reason(const Model *model, int cause);
 
-/* The pruned features that could replace this one. */
-NameList substitutes_of(const Model *model, int feature);
+/* The pruned features that could replace this one, with or without other levels of its own set. */
+NameList substitutes_of(const Model *model, int feature, bool own_levels);
 
 /* One for each feature, in order. */
 WeightFinding *find_weights(Model *model, int output, double level);

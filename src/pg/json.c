@@ -191,8 +191,15 @@ double json_as_number(JsonbValue *value, const char *part)
 
 int json_as_integer(JsonbValue *value, const char *part, int least, int most)
 {
-    double number = json_as_number(value, part);
+    bool overflows = true;
+    double number = 0;
 
+    /* The way to a double goes through text, and a row-form model has two integers an input. */
+    if (value && value->type == jbvNumeric &&
+        DatumGetInt32(DirectFunctionCall1(numeric_scale, NumericGetDatum(value->val.numeric))) == 0)
+        number = numeric_int4_opt_error(value->val.numeric, &overflows);
+    if (overflows)
+        number = json_as_number(value, part);
     if (number < least || number > most || number != floor(number))
         report_invalid_model(part);
     return (int)number;

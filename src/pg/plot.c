@@ -91,9 +91,14 @@ static double position(const Plot *plot, double value)
     return plot->left + AXIS_WIDTH * fmin(fmax(share, 0), 1);
 }
 
+static char *pixels(double x)
+{
+    return display_fixed(x, 1);
+}
+
 static void draw_text(Plot *plot, double x, int y, const char *style, const char *text)
 {
-    appendStringInfo(&plot->out, "<text x=\"%.1f\" y=\"%d\" %s>%s</text>\n", x, y, style,
+    appendStringInfo(&plot->out, "<text x=\"%s\" y=\"%d\" %s>%s</text>\n", pixels(x), y, style,
                      escape_xml(text));
 }
 
@@ -104,7 +109,7 @@ static void draw_axis(Plot *plot, int bottom, const char *label)
     for (int i = (int)rint(plot->least / plot->tick); i <= last; i++) {
         double x = position(plot, i * plot->tick);
 
-        appendStringInfo(&plot->out, "<path d=\"M%.1f %dV%d\" stroke=\"%s\"/>\n", x, TOP,
+        appendStringInfo(&plot->out, "<path d=\"M%s %dV%d\" stroke=\"%s\"/>\n", pixels(x), TOP,
                          bottom + 4, i == 0 ? "#555" : "#ddd");
         draw_text(plot, x, bottom + 18, "text-anchor=\"middle\" fill=\"#555\"",
                   psprintf("%g", i * plot->tick));
@@ -122,10 +127,11 @@ static void draw_row(Plot *plot, const PlotRow *row, int middle)
     }
     draw_text(plot, plot->left - MARGIN, middle + 4, "text-anchor=\"end\"", row->name);
     appendStringInfo(&plot->out,
-                     "<path d=\"M%.1f %dH%.1f\" stroke=\"%s\" stroke-width=\"2\"/>\n"
-                     "<circle cx=\"%.1f\" cy=\"%d\" r=\"3.5\" fill=\"%s\"/>\n",
-                     position(plot, row->mark.lower), middle, position(plot, row->mark.upper),
-                     color, position(plot, row->mark.mean), middle, color);
+                     "<path d=\"M%s %dH%s\" stroke=\"%s\" stroke-width=\"2\"/>\n"
+                     "<circle cx=\"%s\" cy=\"%d\" r=\"3.5\" fill=\"%s\"/>\n",
+                     pixels(position(plot, row->mark.lower)), middle,
+                     pixels(position(plot, row->mark.upper)), color,
+                     pixels(position(plot, row->mark.mean)), middle, color);
     draw_text(plot, plot->left + AXIS_WIDTH + MARGIN, middle + 4, "fill=\"#555\"", row->figures);
 }
 

@@ -5,130 +5,33 @@
 #include "kernel_model.h"
 #include "memory.h"
 #include "options.h"
+#include "page.h"
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
 PG_FUNCTION_INFO_V1(sbl_summary);
 
-#define PAGE_WIDTH 92
-#define LABEL_WIDTH 13
 #define NAME_WIDTH 40
-#define BAR_WIDTH 14
-#define MOST_LISTED 12
-#define MOST_CELLS 7
 #define FEW_ROWS 10
 
 typedef struct Report {
-    StringInfoData out;
+    TextPage *page;
     Model *model;
     int limit; /* on the rows of one table */
     int n_columns;
     ColumnFinding *columns;
     int n_relevant_columns;
-    double longest_bar; /* the same for all tables, so that they compare */
-    int cursor;         /* the width of the line so far, in a paragraph */
-    int hanging;        /* the extra indent of its later lines */
 } Report;
-
-/* A name, figures, and a bar. */
-typedef struct TableRow {
-    const char *cells[MOST_CELLS];
-    double bar;
-    bool unsigned_bar;
-} TableRow;
-
-static void start_paragraph(Report *report, const char *label)
-{
-    appendStringInfo(&report->out, "\n%-*s", LABEL_WIDTH - 1, label);
-    report->cursor = LABEL_WIDTH - 1;
-}
-
-/* Adds text that is never broken across lines. */
-static void add_phrase(Report *report, const char *phrase)
-{
-    int width = display_width(phrase) + 1;
-
-    if (report->cursor >= LABEL_WIDTH && report->cursor + width > PAGE_WIDTH) {
-        start_paragraph(report, "");
-        appendStringInfoSpaces(&report->out, report->hanging);
-        report->cursor += report->hanging;
-    }
-    appendStringInfo(&report->out, " %s", phrase);
-    report->cursor += width;
-}
-
-static void add_words(Report *report, const char *words)
-{
-    while (*words) {
-        size_t length = strcspn(words, " ");
-
-        add_phrase(report, pnstrdup(words, length));
-        words += length + (words[length] == ' ');
-    }
-}
-
-static void add_paragraph(Report *report, const char *label, const char *words)
-{
-    start_paragraph(report, label);
-    add_words(report, words);
-}
-
-static void add_list(Report *report, NameList list, int limit, const char *ending)
-{
-    int shown = Min(list.count, limit);
-
-    for (int i = 0; i < shown; i++)
-        add_phrase(report, psprintf("%s%s", display_name(list.names[i]),
-                                    i + 1 < shown        ? ","
-                                    : shown < list.count ? ""
-                                                         : ending));
-    if (shown < list.count)
-        add_phrase(report, psprintf("and %s more%s", display_count(list.count - shown), ending));
-}
-
-static void add_labelled_list(Report *report, const char *label, NameList list)
-{
-    if (list.count == 0)
-        return;
-    start_paragraph(report, label);
-    add_list(report, list, MOST_LISTED, "");
-}
 
 static NameList empty_list(int capacity)
 {
     return (NameList){0, palloc(capacity * sizeof(char *))};
 }
 
-static void add_blank_line(Report *report)
+static bool is_weighted(const Model *model)
 {
-    if (report->out.data[report->out.len - 1] != '\n')
-        appendStringInfoChar(&report->out, '\n');
-}
-
-static void add_table(Report *report, const TableRow *rows, int n_rows)
-{
-    StringInfo out = &report->out;
-    int widths[MOST_CELLS] = {0};
-
-    for (int r = 0; r < n_rows; r++) {
-        for (int c = 0; c < MOST_CELLS && rows[r].cells[c]; c++)
-            widths[c] = Max(widths[c], display_width(rows[r].cells[c]));
-    }
-    for (int r = 0; r < n_rows; r++) {
-        const TableRow *row = &rows[r];
-        double share = fabs(row->bar) / report->longest_bar;
-        int length = share > 0 ? Max((int)rint(BAR_WIDTH * fmin(share, 1)), 1) : 0;
-
-        CHECK_FOR_INTERRUPTS();
-        appendStringInfo(out, "\n%s", row->cells[0]);
-        appendStringInfoSpaces(out, widths[0] - display_width(row->cells[0]));
-        for (int c = 1; c < MOST_CELLS && row->cells[c]; c++)
-            appendStringInfo(out, "  %*s", widths[c], row->cells[c]);
-        appendStringInfoSpaces(out, length > 0);
-        for (int i = 0; i < length; i++)
-            appendStringInfoChar(out, row->unsigned_bar ? '#' : row->bar > 0 ? '+' : '-');
-    }
+    return fabs(model->core.n_effective - (double)model->n_rows) >= 0.5;
 }
 
 static void describe_size(Report *report)
@@ -137,32 +40,34 @@ static void describe_size(Report *report)
     const sbl_posterior *posterior = model->core.outputs;
     const sbl_kernel *kernel = model->core.kernel;
 
-    add_paragraph(report, "Rows",
+    add_paragraph(report->page, "Rows",
                   psprintf("%s used, %s skipped", display_count((double)model->n_rows),
                            display_count((double)model->rows_skipped)));
-    if (fabs(model->core.n_effective - (double)model->n_rows) >= 0.5)
-        add_words(report, psprintf("(by their weights they count as %s)",
-                                   display_count(model->core.n_effective)));
-    add_labelled_list(report, "Classes", model->classes);
+    if (is_weighted(model))
+        add_words(report->page, psprintf("(by their weights they count as %s)",
+                                         display_count(model->core.n_effective)));
+    add_labelled_list(report->page, "Classes", model->classes);
     if (kernel) {
         const sbl_kernel_function *function = &kernel->function;
 
-        add_paragraph(report, "Kernel", psprintf("%s,", kernel_names[function->kind]));
+        add_paragraph(report->page, "Kernel", psprintf("%s,", kernel_names[function->kind]));
         if (function->kind == SBL_POLYNOMIAL)
-            add_words(report, psprintf("degree %d,", function->degree));
+            add_words(report->page, psprintf("degree %d,", function->degree));
         if (function->kind != SBL_LINEAR)
-            add_words(report, psprintf("length scale %s,", display_number(function->length_scale)));
-        add_words(report,
+            add_words(report->page,
+                      psprintf("length scale %s,", display_number(function->length_scale)));
+        add_words(report->page,
                   psprintf("%s in %s", display_counted(posterior->n_relevant, "relevance vector"),
                            display_counted(model->core.n_inputs, "input")));
         return;
     }
-    add_paragraph(report, "Features",
+    add_paragraph(report->page, "Features",
                   psprintf("%s relevant of %s", display_count(posterior->n_relevant),
                            display_count(posterior->n_features)));
     if (model->encoding)
-        add_words(report, psprintf("(from %s of %s)", display_count(report->n_relevant_columns),
-                                   display_counted(report->n_columns, "column")));
+        add_words(report->page,
+                  psprintf("(from %s of %s)", display_count(report->n_relevant_columns),
+                           display_counted(report->n_columns, "column")));
 }
 
 static void describe_fit(Report *report)
@@ -173,21 +78,21 @@ static void describe_fit(Report *report)
     double adjusted = sbl_adjusted_r2(core);
 
     if (core->family != SBL_GAUSSIAN) {
-        add_paragraph(report, "Fit",
+        add_paragraph(report->page, "Fit",
                       psprintf("%.1f%% of the deviance explained on the training rows",
                                100 * posterior->explained));
     } else if (core->target_sd == 0 && posterior->n_relevant == 0) {
-        add_paragraph(report, "Fit", "the target is constant");
+        add_paragraph(report->page, "Fit", "the target is constant");
     } else {
-        add_paragraph(
-            report, "Fit",
-            psprintf("R-squared %.4f on the training rows", fmax(posterior->explained, 0)));
+        add_paragraph(report->page, "Fit",
+                      psprintf("R-squared %s on the training rows",
+                               display_fixed(fmax(posterior->explained, 0), 4)));
         if (!isnan(adjusted) && posterior->n_relevant > 0)
-            add_words(report, psprintf("(adjusted %.4f)", adjusted));
+            add_words(report->page, psprintf("(adjusted %s)", display_fixed(adjusted, 4)));
         if (!sbl_has_intercept(posterior))
-            add_words(report, "about 0, as there is no intercept");
+            add_words(report->page, "about 0, as there is no intercept");
         add_paragraph(
-            report, "Noise SD",
+            report->page, "Noise SD",
             psprintf("%s%s; the target's SD is %s", display_number(sqrt(posterior->noise_variance)),
                      isinf(posterior->degrees_of_freedom)
                          ? ", as given"
@@ -196,18 +101,18 @@ static void describe_fit(Report *report)
                      display_number(core->target_sd)));
     }
     if (core->family == SBL_POISSON && core->dispersion != 1)
-        add_paragraph(report, "Dispersion",
+        add_paragraph(report->page, "Dispersion",
                       psprintf("%s times a Poisson count's variance, which the intervals allow for",
                                display_number(core->dispersion)));
     if (model->encoding && model->encoding->offset)
-        add_paragraph(report, "Offset", display_name(model->encoding->offset));
-    add_paragraph(report, "Search",
+        add_paragraph(report->page, "Offset", display_name(model->encoding->offset));
+    add_paragraph(report->page, "Search",
                   psprintf("%s after %s; log evidence %s",
                            posterior->converged ? "converged" : "NOT CONVERGED",
                            display_counted((double)posterior->iterations, "step"),
                            display_number(posterior->log_evidence)));
     if (!options_are_equal(model->options, NULL))
-        add_paragraph(report, "Options",
+        add_paragraph(report->page, "Options",
                       display_short_name(options_text(model->options), 3 * PAGE_WIDTH));
 }
 
@@ -219,35 +124,35 @@ static void warn_of_leakage(Report *report)
         if (fabs(report->columns[c].standardized) >= 0.02 * fabs(report->columns->standardized))
             culprits.names[culprits.count++] = (char *)report->columns[c].name;
     }
-    add_paragraph(report, "WARNING", "Likely leakage: an exact or almost exact fit from");
-    add_list(report, culprits, 5, ".");
-    add_words(report, "Leave out whatever is not known before the target is, and fit again.");
+    add_paragraph(report->page, "WARNING", "Likely leakage: an exact or almost exact fit from");
+    add_list(report->page, culprits, 5, ".");
+    add_words(report->page, "Leave out whatever is not known before the target is, and fit again.");
 }
 
 static void add_warnings(Report *report)
 {
     const sbl_model *core = &report->model->core;
 
-    add_blank_line(report);
+    add_blank_line(report->page);
     if (sbl_fit_is_suspect(core) && !sbl_has_spare_rows(core))
-        add_paragraph(report, "WARNING",
+        add_paragraph(report->page, "WARNING",
                       "With so many features for so few rows, a fit this close means little, "
                       "and the intervals cannot be trusted.");
     else if (sbl_fit_is_suspect(core) && report->n_relevant_columns > 0)
         warn_of_leakage(report);
     if (!core->outputs->converged)
-        add_paragraph(report, "WARNING",
+        add_paragraph(report->page, "WARNING",
                       "The search stopped early. Raise max_iterations, or the tolerance.");
     if (json_field(report->model->details, "digits") && core->diagnosis.digits < SBL_LEAST_DIGITS)
-        add_paragraph(report, "WARNING",
+        add_paragraph(report->page, "WARNING",
                       psprintf("The weights may have as few as %s, because the relevant features "
                                "are nearly linearly dependent.",
                                display_counted(core->diagnosis.digits, "correct digit")));
     if (core->outputs->degrees_of_freedom == 0)
-        add_paragraph(report, "WARNING",
+        add_paragraph(report->page, "WARNING",
                       "No row is left over to measure the noise, so the intervals are infinite.");
     if (core->diagnosis.diffuse)
-        add_paragraph(report, "Note",
+        add_paragraph(report->page, "Note",
                       "The data shows many weak effects, not a few strong ones. The features below "
                       "only represent them: use the model to predict, not to name causes.");
 }
@@ -260,10 +165,17 @@ static TableRow estimate_row(const char *name, sbl_interval estimate)
                       .bar = 0};
 }
 
+static char *display_gain(double gain)
+{
+    return gain < 100   ? display_fixed(gain, 1)
+           : gain < 1e9 ? display_count(gain)
+                        : psprintf("%.0e", gain);
+}
+
 static void add_remainder(Report *report, int count, const char *function)
 {
     if (count > report->limit)
-        appendStringInfo(&report->out, "\n... and %s more, which %s lists",
+        appendStringInfo(&report->page->out, "\n... and %s more, which %s lists",
                          display_count(count - report->limit), function);
 }
 
@@ -278,30 +190,28 @@ static void tabulate_weights(Report *report, int output)
                                                     interval_quantile(model, DEFAULT_LEVEL));
     int n_rows = 1;
 
-    add_blank_line(report);
+    add_blank_line(report->page);
     if (class_name)
-        appendStringInfo(&report->out, "\nWeights on the %s of class %s:",
+        appendStringInfo(&report->page->out, "\nWeights on the %s of class %s:",
                          model->core.n_outputs > 1 ? "score" : "log odds",
                          display_name(class_name));
     if (model->core.family == SBL_POISSON)
-        appendStringInfoString(&report->out, "\nWeights on the log of the expected count:");
+        appendStringInfoString(&report->page->out, "\nWeights on the log of the expected count:");
     rows[0] = (TableRow){{"Feature", "Weight", "SD", "2.5%", "97.5%", "Gain", "Effect"}, .bar = 0};
     for (int i = 0; i < Min(count, report->limit); i++) {
         TableRow *row = &rows[n_rows++];
 
         *row = estimate_row(feature_name(model, weights[i].feature), weights[i].weight);
         row->bar = weights[i].weight.mean * weights[i].scale;
-        row->cells[5] = weights[i].gain >= 100 && weights[i].gain < 1e9
-                            ? display_count(weights[i].gain)
-                            : psprintf(weights[i].gain < 100 ? "%.1f" : "%.0e", weights[i].gain);
-        row->cells[6] = psprintf("%.3f", row->bar);
+        row->cells[5] = display_gain(weights[i].gain);
+        row->cells[6] = display_fixed(row->bar, 3);
     }
     if (sbl_has_intercept(&model->core.outputs[output]) || count == 0)
         /* One class's intercept in a softmax has no SD of its own. */
         rows[n_rows++] = model->core.n_outputs > 1
                              ? (TableRow){{"(intercept)", display_number(intercept.mean)}, .bar = 0}
                              : estimate_row("(intercept)", intercept);
-    add_table(report, rows, n_rows);
+    add_table(report->page, rows, n_rows);
     add_remainder(report, count, "sbl_weights");
     pfree(weights);
 }
@@ -316,12 +226,12 @@ static void tabulate_columns(Report *report)
         const ColumnFinding *column = &report->columns[c];
 
         rows[c + 1] = (TableRow){
-            {display_short_name(column->name, NAME_WIDTH), psprintf("%.3f", column->standardized)},
+            {display_short_name(column->name, NAME_WIDTH), display_fixed(column->standardized, 3)},
             column->standardized,
             true};
     }
-    add_blank_line(report);
-    add_table(report, rows, shown + 1);
+    add_blank_line(report->page);
+    add_table(report->page, rows, shown + 1);
     add_remainder(report, report->n_relevant_columns, "sbl_columns");
 }
 
@@ -330,17 +240,19 @@ static void add_legend(Report *report)
     const sbl_model *core = &report->model->core;
     const char *unit = effect_unit(core);
 
-    add_blank_line(report);
+    add_blank_line(report->page);
     if (core->kernel) {
         add_paragraph(
-            report, "Effect",
+            report->page, "Effect",
             psprintf("the column's typical contribution at the relevance vectors, in %s", unit));
         return;
     }
     if (core->n_outputs > 1)
-        add_paragraph(report, "Score", "one class's score less another's is their log odds");
-    add_paragraph(report, "Gain", "the log evidence lost without the feature; over 3 is strong");
-    add_paragraph(report, "Effect", psprintf("the change for one SD of the feature, in %s", unit));
+        add_paragraph(report->page, "Score", "one class's score less another's is their log odds");
+    add_paragraph(report->page, "Gain",
+                  "the log evidence lost without the feature; over 3 is strong");
+    add_paragraph(report->page, "Effect",
+                  psprintf("the change for one SD of the feature, in %s", unit));
 }
 
 /* Worth showing only where some column has given several relevant features. */
@@ -352,9 +264,10 @@ static void list_columns(Report *report)
         return;
     for (int c = 0; c < report->n_relevant_columns; c++)
         list.names[list.count++] =
-            psprintf("%s %.3f", report->columns[c].name, fabs(report->columns[c].standardized));
-    add_blank_line(report);
-    add_labelled_list(report, "By column", list);
+            psprintf("%s %s", report->columns[c].name,
+                     display_fixed(fabs(report->columns[c].standardized), 3));
+    add_blank_line(report->page);
+    add_labelled_list(report->page, "By column", list);
 }
 
 /* Such a weight says more about those rows than about the level. */
@@ -369,10 +282,11 @@ static void list_rare_levels(Report *report)
 
         if (model->encoding->inputs[i].role != INPUT_VALUE && rows < FEW_ROWS)
             list.names[list.count++] =
-                psprintf("%s (%s)", model->names.names[i], display_counted(rows, "row"));
+                psprintf("%s (%s%s)", model->names.names[i], display_counted(rows, "row"),
+                         is_weighted(model) ? " by weight" : "");
     }
-    add_blank_line(report);
-    add_labelled_list(report, "Rare levels", list);
+    add_blank_line(report->page);
+    add_labelled_list(report->page, "Rare levels", list);
 }
 
 static void list_substitutes(Report *report)
@@ -381,20 +295,20 @@ static void list_substitutes(Report *report)
     const sbl_posterior *posterior = model->core.outputs;
     int count = 0;
 
-    add_blank_line(report);
-    report->hanging = 4;
+    add_blank_line(report->page);
+    report->page->hanging = 4;
     for (int k = 0; k < posterior->n_relevant; k++) {
-        NameList substitutes = substitutes_of(model, posterior->relevant[k]);
+        NameList substitutes = substitutes_of(model, posterior->relevant[k], false);
 
         CHECK_FOR_INTERRUPTS();
         if (substitutes.count == 0 || count++ >= report->limit)
             continue;
-        start_paragraph(report, count == 1 ? "Stand-ins" : "");
-        add_phrase(report, display_name(feature_name(model, posterior->relevant[k])));
-        add_phrase(report, "stands for");
-        add_list(report, substitutes, 4, "");
+        start_paragraph(report->page, count == 1 ? "Stand-ins" : "");
+        add_phrase(report->page, display_name(feature_name(model, posterior->relevant[k])));
+        add_phrase(report->page, "stands for");
+        add_list(report->page, substitutes, 4, "");
     }
-    report->hanging = 0;
+    report->page->hanging = 0;
     add_remainder(report, count, "sbl_weights");
 }
 
@@ -420,11 +334,11 @@ static void list_left_out(Report *report)
             redundant.names[redundant.count++] =
                 psprintf("%s (with %s)", name, feature_name(model, column->cause));
     }
-    add_blank_line(report);
-    add_labelled_list(report, "No evidence", unsupported);
-    add_labelled_list(report, "Redundant", redundant);
-    add_labelled_list(report, "Constant", constant);
-    add_labelled_list(report, "Left out", unusable);
+    add_blank_line(report->page);
+    add_labelled_list(report->page, "No evidence", unsupported);
+    add_labelled_list(report->page, "Redundant", redundant);
+    add_labelled_list(report->page, "Constant", constant);
+    add_labelled_list(report->page, "Left out", unusable);
 }
 
 static double largest_effect(const Report *report)
@@ -446,15 +360,17 @@ static double largest_effect(const Report *report)
 
 Datum sbl_summary(PG_FUNCTION_ARGS)
 {
-    Report report = {.model = diagnosed_model(fcinfo), .limit = shown_limit(fcinfo, 1)};
+    TextPage page = {0};
+    Report report = {
+        .page = &page, .model = diagnosed_model(fcinfo), .limit = shown_limit(fcinfo, 1)};
     const sbl_model *core = &report.model->core;
 
     report.columns = rank_columns(report.model, DEFAULT_LEVEL, &report.n_columns);
     for (int c = 0; c < report.n_columns; c++)
         report.n_relevant_columns += report.columns[c].n_relevant > 0;
-    report.longest_bar = largest_effect(&report);
-    initStringInfo(&report.out);
-    appendStringInfo(&report.out, "%s\n", display_name(model_title(report.model)));
+    page.longest_bar = largest_effect(&report);
+    initStringInfo(&page.out);
+    appendStringInfo(&page.out, "%s\n", display_name(model_title(report.model)));
     describe_size(&report);
     describe_fit(&report);
     add_warnings(&report);
@@ -470,7 +386,7 @@ Datum sbl_summary(PG_FUNCTION_ARGS)
         list_substitutes(&report);
     }
     list_left_out(&report);
-    while (report.out.data[report.out.len - 1] == '\n')
-        report.out.len--;
-    PG_RETURN_TEXT_P(cstring_to_text_with_len(report.out.data, report.out.len));
+    while (page.out.data[page.out.len - 1] == '\n')
+        page.out.len--;
+    PG_RETURN_TEXT_P(cstring_to_text_with_len(page.out.data, page.out.len));
 }

@@ -1,42 +1,18 @@
-/* sbl_to_sql: a model as an expression in plain SQL. It encodes a row as model_rows.c does. */
-#include "findings.h"
+/* sbl_to_sql: a model as an expression in plain SQL. */
+#include "sql_inputs.h"
 
-#include "common/shortest_dec.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/datetime.h"
 
 PG_FUNCTION_INFO_V1(sbl_to_sql);
 
 /* A longer chain of + could exhaust the stack of the server that parses it. */
 #define TERMS_PER_GROUP 100
 
-/* The inputs of one set, as number_input_sets defines them. */
-typedef struct InputSet {
-    int count;
-    int *inputs;
-    const Input *first;
-} InputSet;
-
-typedef struct Translation {
-    const Model *model;
-    const Encoding *encoding;
-    const char *prefix;       /* of each column: empty, or a table's alias and a dot */
-    const char *array_column; /* holds all the inputs, or is NULL */
-    int n_sets;
-    InputSet *sets;
-    bool *has_mark; /* for each column, whether an input marks its NULLs */
-} Translation;
-
 typedef struct Sum {
     StringInfoData text;
     int count;
 } Sum;
-
-static char *literal(double number)
-{
-    return double_to_shortest_decimal(number);
-}
 
 static Sum start_sum(const char *first)
 {
@@ -61,132 +37,6 @@ static char *end_sum(Sum *sum)
 {
     appendStringInfoString(&sum->text, sum->count >= TERMS_PER_GROUP ? "))" : ")");
     return sum->text.data;
-}
-
-/* Always in quotes, since another version of PostgreSQL may reserve more words. */
-static char *quoted(const char *name)
-{
-    const char *text = quote_identifier(name);
-
-    return text[0] == '"' ? (char *)text : psprintf("\"%s\"", text);
-}
-
-static bool has_type(const EncodedColumn *column, const char *type_name)
-{
-    return strcmp(column->type_name, type_name) == 0;
-}
-
-/* A timestamp with a time zone is read in UTC. */
-static char *column_sql(const Translation *translation, const Input *input)
-{
-    const EncodedColumn *column = &translation->encoding->columns[input->column];
-    char *name = psprintf("%s%s", translation->prefix, quoted(column->name));
-
-    if (column->kind == COLUMN_ARRAY)
-        return psprintf("%s[array_lower(%s, 1) + %d]", name, name, input->part);
-    if (has_type(column, "timestamp with time zone"))
-        return psprintf("(%s AT TIME ZONE 'UTC')", name);
-    return name;
-}
-
-static char *number_sql(const Translation *translation, const Input *input)
-{
-    const EncodedColumn *column = &translation->encoding->columns[input->column];
-    char *value = column_sql(translation, input);
-
-    if (column->kind == COLUMN_DATE || column->kind == COLUMN_TIMESTAMP)
-        return psprintf("date_part('epoch', %s) / 86400", value);
-    if (has_type(column, "boolean"))
-        return psprintf("%s::int::float8", value);
-    if (has_type(column, "interval"))
-        return psprintf("date_part('epoch', %s)", value);
-    /* The stored hundredths: a cast would depend on lc_monetary. */
-    if (has_type(column, "money"))
-        return psprintf("('x' || encode(cash_send(%s), 'hex'))::bit(64)::int8::float8 / 100",
-                        value);
-    return psprintf("%s::float8", value);
-}
-
-/* An input that is not a level. */
-static char *input_sql(const Translation *translation, int i)
-{
-    const Input *input = &translation->encoding->inputs[i];
-
-    if (translation->array_column)
-        return psprintf("%s[array_lower(%s, 1) + %d]::float8", translation->array_column,
-                        translation->array_column, i);
-    if (input->role == INPUT_MISSING)
-        return psprintf("(%s IS NULL)::int", column_sql(translation, input));
-    return psprintf("coalesce(%s, %s)", number_sql(translation, input),
-                    literal(translation->model->core.input_mean[i]));
-}
-
-/* What the levels of a set are compared with. */
-static char *subject_sql(const Translation *translation, const Input *input)
-{
-    static const char *const fields[MAX_LEVEL_SETS] = {"month", "dow", "hour"};
-    static const char *const codes[] = {"boolean", "smallint", "integer",         "bigint",
-                                        "numeric", "real",     "double precision"};
-    const EncodedColumn *column = &translation->encoding->columns[input->column];
-    char *value = column_sql(translation, input);
-
-    if (column->kind != COLUMN_CATEGORY)
-        return psprintf("date_part('%s', %s)", fields[input->part], value);
-    if (has_type(column, "interval") || has_type(column, "money"))
-        return number_sql(translation, input);
-    /* A quoted literal takes the column's type, so 7 and 7.0 are one level. */
-    for (size_t i = 0; i < lengthof(codes); i++) {
-        if (has_type(column, codes[i]))
-            return value;
-    }
-    return psprintf("%s::text COLLATE \"C\"", value);
-}
-
-static char *level_sql(const Translation *translation, const Input *input)
-{
-    if (translation->encoding->columns[input->column].kind != COLUMN_CATEGORY && input->part < 2) {
-        const char *const *names = input->part == 0 ? months : days;
-
-        for (int i = 0; names[i]; i++) {
-            if (strncmp(names[i], input->level, 3) == 0)
-                return psprintf("%d", input->part == 0 ? i + 1 : i);
-        }
-    }
-    return quote_literal_cstr(input->level);
-}
-
-/* Gives `values[input]` for each level of the set, and `unseen` for anything else. */
-static char *case_sql(const Translation *translation, const InputSet *set, const double *values,
-                      const char *unseen)
-{
-    char *subject = subject_sql(translation, set->first);
-    /* A NULL date has no level: its mark speaks for it. */
-    const char *if_null = translation->has_mark[set->first->column] ? "0" : NULL;
-    StringInfoData out;
-    StringInfoData zeros;
-
-    initStringInfo(&out);
-    initStringInfo(&zeros);
-    appendStringInfoString(&out, "CASE");
-    for (int k = 0; k < set->count; k++) {
-        const Input *input = &translation->encoding->inputs[set->inputs[k]];
-        double value = values[set->inputs[k]];
-
-        if (input->role == INPUT_NULL_LEVEL)
-            if_null = literal(value);
-        else if (value == 0)
-            appendStringInfo(&zeros, ", %s", level_sql(translation, input));
-        else
-            appendStringInfo(&out, "\n     WHEN %s = %s THEN %s", subject,
-                             level_sql(translation, input), literal(value));
-    }
-    if (zeros.len > 0)
-        appendStringInfo(&out, "\n     WHEN %s IN (%s) THEN 0", subject, zeros.data + 2);
-    if (if_null)
-        appendStringInfo(&out, "\n     WHEN %s IS NULL THEN %s",
-                         column_sql(translation, set->first), if_null);
-    appendStringInfo(&out, "\n     ELSE %s::float8 END", unseen);
-    return out.data;
 }
 
 static char *linear_sql(const Translation *translation, const sbl_posterior *posterior)
@@ -357,37 +207,16 @@ static char *prediction_sql(const Translation *translation)
                           result, kernel_value_sql(&core->kernel->function),
                           kernel_inputs_sql(translation), centers_sql(core));
     if (translation->encoding->offset)
-        result = psprintf("(%s + %s%s::float8)", result, translation->prefix,
-                          quoted(translation->encoding->offset));
+        result = psprintf("(%s + %s::float8)", result,
+                          column_reference(translation, translation->encoding->offset));
     if (core->family == SBL_POISSON)
         return psprintf("exp(float8larger(%s, -745))", result);
     return result;
 }
 
-static void gather_sets(Translation *translation)
-{
-    const Encoding *encoding = translation->encoding;
-    int n_inputs = translation->model->core.n_inputs;
-    int *set_of = number_input_sets(encoding, n_inputs, &translation->n_sets);
-
-    translation->sets = palloc0(translation->n_sets * sizeof(InputSet));
-    translation->has_mark = palloc0(encoding->n_columns);
-    for (int i = 0; i < n_inputs; i++)
-        translation->sets[set_of[i]].count++;
-    for (int i = 0; i < n_inputs; i++) {
-        InputSet *set = &translation->sets[set_of[i]];
-
-        if (!set->first)
-            *set = (InputSet){0, palloc(set->count * sizeof(int)), &encoding->inputs[i]};
-        set->inputs[set->count++] = i;
-        if (encoding->inputs[i].role == INPUT_MISSING)
-            translation->has_mark[encoding->inputs[i].column] = true;
-    }
-}
-
 static char *name_argument(FunctionCallInfo fcinfo, int argument)
 {
-    return PG_ARGISNULL(argument) ? NULL : quoted(text_to_cstring(PG_GETARG_TEXT_PP(argument)));
+    return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
 }
 
 Datum sbl_to_sql(PG_FUNCTION_ARGS)
@@ -396,17 +225,13 @@ Datum sbl_to_sql(PG_FUNCTION_ARGS)
         PG_RETURN_NULL();
 
     Model *model = model_from_datum(PG_GETARG_DATUM(0));
-    char *alias = name_argument(fcinfo, 1);
     char *array_column = name_argument(fcinfo, 2);
-    Translation translation = {.model = model,
-                               .encoding = encoding_of(model),
-                               .prefix = alias ? psprintf("%s.", alias) : ""};
 
     if (array_column && model->encoding)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("array_column applies only to a model that was fitted on arrays"));
-    if (array_column)
-        translation.array_column = psprintf("%s%s", translation.prefix, array_column);
-    gather_sets(&translation);
+
+    Translation translation = start_translation(model, name_argument(fcinfo, 1), array_column);
+
     PG_RETURN_TEXT_P(cstring_to_text(prediction_sql(&translation)));
 }

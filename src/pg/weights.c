@@ -20,7 +20,7 @@ static void emit_weight(FunctionCallInfo fcinfo, const Model *model, int output,
                         const WeightFinding *finding)
 {
     int j = finding->feature;
-    NameList substitutes = finding->relevant ? substitutes_of(model, j) : (NameList){0};
+    NameList substitutes = finding->relevant ? substitutes_of(model, j, true) : (NameList){0};
     ResultRow row = {0};
 
     put_datum(&row, Int32GetDatum(j + 1));

@@ -222,6 +222,15 @@ def test_summary_counts_the_rows_of_a_rare_level(db):
     assert "Rare levels  kind=rare (3 rows)" in summary
 
 
+def test_stand_ins_in_the_summary_are_not_the_other_levels_of_a_column(db):
+    db.execute("""CREATE TABLE model AS SELECT sbl_fit(t, 'y') AS m FROM (
+        SELECT (i % 2)::text AS kind, (i % 2)::text AS twin, i % 2 + sin(i) AS y
+        FROM generate_series(1, 200) i) t""")
+    listed = db.value("SELECT stands_for FROM model, sbl_weights(m) WHERE relevant")
+    assert sorted(listed) == ["kind=1", "twin=0", "twin=1"]
+    assert "kind=0 stands for twin=0, twin=1\n" in db.value("SELECT sbl_summary(m) FROM model")
+
+
 def test_summary_passes_on_the_doubts_of_the_fit(db):
     create_mixed(db)
     fit_mixed(db, "linear")
