@@ -85,7 +85,7 @@ SELECT (sbl_classification_metrics(y, p)).*
 FROM (VALUES (true, 1), (false, 0), (NULL, 0.5), (true, NULL)) v (y, p);
 SELECT n, accuracy, round(log_loss) AS log_loss, brier, auc
 FROM (SELECT (sbl_classification_metrics(true, 0)).*) m;
-SELECT sbl_classification_metrics(true, 0.5) IS NULL AS no_rows WHERE false;
+SELECT sbl_classification_metrics(true, 0.5) AS no_rows WHERE false;
 
 -- Errors.
 SELECT sbl_probability(three, '{0,0}') FROM fitted;

@@ -59,6 +59,14 @@ FROM (SELECT id::text AS code, price FROM homes) h;
 CREATE TEMP VIEW with_gaps AS
 SELECT CASE WHEN id % 5 = 0 THEN 'NA' ELSE id::text END AS size, price FROM homes;
 SELECT (sbl_fit(h, 'price')).n_rows FROM with_gaps h;
+SELECT (sbl_fit(h, 'price')).n_rows
+FROM (SELECT '$' || id % 50 || ',000' AS cost, id % 40 || '%' AS share,
+             to_char(date '2024-01-01' + id % 60, 'YYYY-MM-DD') AS day, price FROM homes) h;
+-- Each NOTICE comes once, however many groups there are
+SELECT count(m) FROM (
+    SELECT sbl_fit(h, 'price', '{"keep": "size=none"}') AS m
+    FROM (SELECT *, point(1, 2) AS place, generate_series(1, 3) AS copy FROM with_gaps) h
+    GROUP BY copy) fits;
 SELECT (sbl_fit(h, 'price', '{"categorical": "size"}')).n_rows FROM with_gaps h;
 DROP VIEW with_gaps;
 

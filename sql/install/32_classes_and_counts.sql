@@ -68,7 +68,7 @@ CREATE FUNCTION sbl_classification_metrics_step(internal, boolean, float8) RETUR
 COMMENT ON FUNCTION sbl_classification_metrics_step IS 'aggregate transition function';
 
 CREATE FUNCTION sbl_classification_metrics_final(internal) RETURNS sbl_classification_scores
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
 COMMENT ON FUNCTION sbl_classification_metrics_final IS 'aggregate final function';
 
 CREATE AGGREGATE sbl_classification_metrics(y boolean, probability float8) (

@@ -60,35 +60,21 @@ Datum sbl_classification_metrics_step(PG_FUNCTION_ARGS)
     PG_RETURN_POINTER(rows);
 }
 
-static bool has_scores_fields(TupleDesc descriptor)
-{
-    for (int i = 0; i < descriptor->natts; i++) {
-        if (TupleDescAttr(descriptor, i)->atttypid != (i == 0 ? INT8OID : FLOAT8OID))
-            return false;
-    }
-    return descriptor->natts == 5;
-}
-
 PG_FUNCTION_INFO_V1(sbl_classification_metrics_final);
 Datum sbl_classification_metrics_final(PG_FUNCTION_ARGS)
 {
-    ScoredRows *rows = (ScoredRows *)PG_GETARG_POINTER(0);
-
-    if (rows->count == 0)
-        PG_RETURN_NULL();
-    sort_keys(rows->keys, rows->count);
-
-    sbl_class_scores scores = sbl_outcomes_score(rows->env, rows->keys, rows->count);
-    TupleDesc descriptor = result_descriptor(fcinfo);
+    ScoredRows *rows = state_or_new(fcinfo);
+    sbl_class_scores scores = {NAN, NAN, NAN, NAN};
     ResultRow row = {0};
 
-    if (!has_scores_fields(descriptor))
-        ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-                errmsg("type sbl_classification_scores has been altered"));
+    if (rows->count > 0) {
+        sort_keys(rows->keys, rows->count);
+        scores = sbl_outcomes_score(rows->env, rows->keys, rows->count);
+    }
     put_datum(&row, Int64GetDatum(rows->count));
     put_number(&row, scores.accuracy);
     put_number(&row, scores.log_loss);
     put_number(&row, scores.brier);
     put_number(&row, scores.auc);
-    return HeapTupleGetDatum(heap_form_tuple(descriptor, row.values, row.nulls));
+    return form_scores(result_descriptor(fcinfo), &row);
 }

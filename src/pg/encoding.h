@@ -3,6 +3,7 @@
 #define SBL_PG_ENCODING_H
 
 #include "json.h"
+#include "notices.h"
 #include "state.h"
 
 typedef enum InputRole {
@@ -49,10 +50,10 @@ typedef struct FeatureSet {
 } FeatureSet;
 
 /* Judges each column on all of its rows: notices those that are left out, or reports an error. */
-FeatureSet choose_features(const FitState *state);
+FeatureSet choose_features(const FitState *state, Notices *notices);
 
 /* For each feature, whether the option `keep` names it or its column. NULL if it names none. */
-bool *resolve_keep(const FeatureSet *features, const FitOptions *options);
+bool *resolve_keep(const FeatureSet *features, const FitOptions *options, Notices *notices);
 
 void write_encoding(JsonWriter *writer, const Encoding *encoding, int n_inputs);
 Encoding *read_encoding(JsonbContainer *details, int n_inputs);

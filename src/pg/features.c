@@ -17,6 +17,7 @@ typedef struct Feature {
 
 typedef struct FeatureBuilder {
     const FitState *state;
+    Notices *notices;
     Feature *features;
     int count;
 } FeatureBuilder;
@@ -26,25 +27,26 @@ static void add_feature(FeatureBuilder *builder, char *name, Input input, int da
     builder->features[builder->count++] = (Feature){name, input, data_column};
 }
 
-static int errhint_cast(const char *name, const char *other_option)
+static int errhint_cast(const char *name, const char *type, const char *other_option)
 {
-    return errhint("Cast it in a subquery, as in NULLIF(btrim(%s), '')::float8, or list it in "
+    return errhint("Cast it in a subquery, as in NULLIF(btrim(%s), '')::%s, or list it in "
                    "option \"%s\".",
-                   quote_identifier(name), other_option);
+                   quote_identifier(name), type, other_option);
 }
 
 /* Why a category gives no features, or NULL. */
-static char *judge_category(const FitOptions *options, const char *name, const LevelSet *set)
+static char *judge_category(const FeatureBuilder *builder, const char *name, const LevelSet *set)
 {
+    const FitOptions *options = builder->state->plan->options;
     double distinct = levels_distinct(set);
-    bool holds_numbers = distinct >= MANY_NUMBERS && find_name(&options->categorical, name) < 0 &&
-                         levels_numeric(set) > distinct / 2;
+    bool may_need_cast = distinct >= MANY_NUMBERS && find_name(&options->categorical, name) < 0;
+    bool holds_numbers = may_need_cast && levels_numeric(set) > distinct / 2;
 
     if (set->n_values >= KEY_LEAST_ROWS && distinct > KEY_SHARE * (double)set->n_values) {
         if (holds_numbers)
             ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
                     errmsg("text column \"%s\" holds mostly numbers, nearly all different", name),
-                    errhint_cast(name, "exclude"));
+                    errhint_cast(name, "float8", "exclude"));
         return "it looks like a key";
     }
     if (set->sketch)
@@ -52,19 +54,26 @@ static char *judge_category(const FitOptions *options, const char *name, const L
             ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
             errmsg("column \"%s\" has more levels than max_levels (%d)", name, options->max_levels),
             errdetail("It has about %.0f%s.", Max(distinct, options->max_levels + 1),
-                      holds_numbers ? ", mostly numbers: a quantity needs a cast instead" : ""),
-            errhint("Raise option \"max_levels\", or list the column in option \"exclude\"."));
-    if (holds_numbers)
+                      holds_numbers ? ", mostly numbers" : ""),
+            errhint("Raise option \"max_levels\", or list the column in option \"exclude\". Text "
+                    "that holds numbers or dates needs a cast."));
+    if (holds_numbers && is_first_notice(builder->notices, "numbers", name))
         ereport(NOTICE,
                 errmsg("text column \"%s\" holds mostly numbers, but is read as %.0f levels", name,
                        distinct),
-                errhint_cast(name, "categorical"));
+                errhint_cast(name, "float8", "categorical"));
+    if (may_need_cast && levels_like_dates(set) > distinct / 2 &&
+        is_first_notice(builder->notices, "dates", name))
+        ereport(NOTICE,
+                errmsg("text column \"%s\" holds mostly dates, but is read as %.0f levels", name,
+                       distinct),
+                errhint_cast(name, "timestamp", "categorical"));
     return NULL;
 }
 
-static char *reason_to_leave_out(const FitState *state, int c)
+static char *reason_to_leave_out(const FeatureBuilder *builder, int c)
 {
-    const SourceColumn *source = &state->plan->columns[c];
+    const SourceColumn *source = &builder->state->plan->columns[c];
 
     switch (source->kind) {
     case COLUMN_KEY:
@@ -72,7 +81,7 @@ static char *reason_to_leave_out(const FitState *state, int c)
     case COLUMN_OTHER:
         return psprintf("its type, %s, is not supported", source->type_name);
     case COLUMN_CATEGORY:
-        return judge_category(state->plan->options, source->name, state->columns[c].sets);
+        return judge_category(builder, source->name, builder->state->columns[c].sets);
     default:
         return NULL;
     }
@@ -141,14 +150,14 @@ static Encoding *encode_columns(FeatureBuilder *builder)
     };
     for (int c = 0; c < plan->n_columns; c++) {
         const SourceColumn *source = &plan->columns[c];
-        char *reason = reason_to_leave_out(builder->state, c);
+        char *reason = reason_to_leave_out(builder, c);
 
         encoding->columns[c] = (EncodedColumn){source->name, source->kind, source->type_name,
                                                builder->state->columns[c].n_dense, reason};
-        if (reason)
-            ereport(NOTICE, errmsg("column \"%s\" is left out: %s", source->name, reason));
-        else
+        if (!reason)
             add_column_features(builder, c);
+        else if (is_first_notice(builder->notices, "left out", source->name))
+            ereport(NOTICE, errmsg("column \"%s\" is left out: %s", source->name, reason));
     }
     if (builder->count > MAX_FEATURES)
         report_too_many_features(builder->count);
@@ -160,10 +169,10 @@ static Encoding *encode_columns(FeatureBuilder *builder)
     return encoding;
 }
 
-FeatureSet choose_features(const FitState *state)
+FeatureSet choose_features(const FitState *state, Notices *notices)
 {
     const FitPlan *plan = state->plan;
-    FeatureBuilder builder = {.state = state};
+    FeatureBuilder builder = {.state = state, .notices = notices};
     FeatureSet set = {.layout.offset_column = plan->options->offset ? 1 : SBL_NONE};
     int count = state->data.n_dense - 1;
 
@@ -234,7 +243,7 @@ static bool names_absent_feature(const Encoding *encoding, const char *name)
     return false;
 }
 
-bool *resolve_keep(const FeatureSet *features, const FitOptions *options)
+bool *resolve_keep(const FeatureSet *features, const FitOptions *options, Notices *notices)
 {
     const FeatureList *list = &options->keep;
     int count = features->names.count;
@@ -255,9 +264,13 @@ bool *resolve_keep(const FeatureSet *features, const FitOptions *options)
         const char *name = list->by_name.names[i];
 
         CHECK_FOR_INTERRUPTS();
-        if (!keep_by_name(features, name, keep))
-            ereport(names_absent_feature(features->encoding, name) ? NOTICE : ERROR,
-                    errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+        if (keep_by_name(features, name, keep))
+            continue;
+
+        bool is_absent = names_absent_feature(features->encoding, name);
+
+        if (!is_absent || is_first_notice(notices, "keep", name))
+            ereport(is_absent ? NOTICE : ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                     errmsg("option \"keep\" names \"%s\", which is not a feature", name),
                     errhint_nearest(&features->names, name));
     }

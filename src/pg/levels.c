@@ -67,7 +67,7 @@ LevelEntry *levels_sorted(const LevelSet *set)
     return entries;
 }
 
-/* Digits, with the signs, separators and exponent that a number may have around them. */
+/* Digits, with the signs, separators, exponent, $ or % that a number may have around them. */
 static bool reads_as_number(Level level)
 {
     bool has_digit = false;
@@ -82,7 +82,8 @@ static bool reads_as_number(Level level)
             if (has_digit && (level.text[i - 1] | 0x20) != 'e')
                 return false;
         } else if (c == '.' ? ++n_points > 1
-                            : c != ',' && c != ' ' && !(has_digit && (c | 0x20) == 'e'))
+                            : c != ',' && c != ' ' && c != '$' && c != '%' &&
+                                  !(has_digit && (c | 0x20) == 'e'))
             return false;
     }
     return has_digit;
@@ -133,15 +134,35 @@ double levels_distinct(const LevelSet *set)
     return set->sketch ? estimateHyperLogLog(&set->sketch->all) : level_count(set);
 }
 
-double levels_numeric(const LevelSet *set)
+static int count_levels(const LevelSet *set, bool (*holds)(Level))
 {
-    if (set->sketch)
-        return estimateHyperLogLog(&set->sketch->numeric);
-
-    LevelEntry *entries = levels_sorted(set);
+    level_table_iterator iterator;
     int count = 0;
 
-    for (int i = 0; i < level_count(set); i++)
-        count += reads_as_number(entries[i].level);
+    if (!set->table)
+        return 0;
+    level_table_start_iterate(set->table, &iterator);
+    for (LevelEntry *entry; (entry = level_table_iterate(set->table, &iterator));)
+        count += holds(entry->level);
     return count;
+}
+
+double levels_numeric(const LevelSet *set)
+{
+    return set->sketch ? estimateHyperLogLog(&set->sketch->numeric)
+                       : count_levels(set, reads_as_number);
+}
+
+/* As 2024-03-01 and 1/3/24 do. */
+static bool starts_with_date(Level level)
+{
+    int length = 0;
+
+    (void)sscanf(level.text, "%*4[0-9]%*1[/-]%*2[0-9]%*1[/-]%*4[0-9]%n", &length);
+    return length > 0;
+}
+
+int levels_like_dates(const LevelSet *set)
+{
+    return count_levels(set, starts_with_date);
 }

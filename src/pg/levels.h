@@ -63,4 +63,7 @@ void sketch_merge(LevelSketch *into, const LevelSketch *from);
 double levels_distinct(const LevelSet *set);
 double levels_numeric(const LevelSet *set);
 
+/* 0 once the set has a sketch. */
+int levels_like_dates(const LevelSet *set);
+
 #endif

@@ -146,4 +146,7 @@ double interval_quantile(Model *model, double level);
 /* The descriptor of the row that the function returns, kept in fn_extra beside the models. */
 TupleDesc result_descriptor(FunctionCallInfo fcinfo);
 
+/* What the function has told the user so far, kept there too. */
+Notices *function_notices(FunctionCallInfo fcinfo);
+
 #endif

@@ -59,6 +59,7 @@ static uint32 hash_sample(StoredBytes key)
 
 typedef struct FunctionCache {
     TupleDesc result;
+    Notices notices;
     MemoryContext context;
     model_table_hash *models;
     CacheEntry last;
@@ -88,6 +89,14 @@ TupleDesc result_descriptor(FunctionCallInfo fcinfo)
         MemoryContextSwitchTo(caller);
     }
     return cache->result;
+}
+
+Notices *function_notices(FunctionCallInfo fcinfo)
+{
+    Notices *notices = &function_cache(fcinfo)->notices;
+
+    notices->context = fcinfo->flinfo->fn_mcxt;
+    return notices;
 }
 
 static void make_room(FunctionCallInfo fcinfo, FunctionCache *cache)

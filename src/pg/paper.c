@@ -227,7 +227,7 @@ Datum sbl_log_mass_final(PG_FUNCTION_ARGS)
 
     FitMemory *scratch = fit_memory_create(CurrentMemoryContext);
     MemoryContext caller = MemoryContextSwitchTo(scratch->context);
-    FeatureSet features = choose_features(state->rows);
+    FeatureSet features = choose_features(state->rows, function_notices(fcinfo));
     sbl_settings settings = {.noise_variance = bound->noise_variance,
                              .hyperprior = {.a = bound->a, .b = bound->b}};
     double log_mass = 0;

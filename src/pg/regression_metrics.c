@@ -4,8 +4,6 @@
 #include "array_input.h"
 #include "result_row.h"
 
-#include "funcapi.h"
-
 PG_FUNCTION_INFO_V1(sbl_regression_metrics_step);
 PG_FUNCTION_INFO_V1(sbl_regression_metrics_combine);
 PG_FUNCTION_INFO_V1(sbl_regression_metrics_final);
@@ -63,5 +61,5 @@ Datum sbl_regression_metrics_final(PG_FUNCTION_ARGS)
     put_number(&row, scores.rmse);
     put_number(&row, scores.mae);
     put_number(&row, scores.r2);
-    return HeapTupleGetDatum(heap_form_tuple(result_descriptor(fcinfo), row.values, row.nulls));
+    return form_scores(result_descriptor(fcinfo), &row);
 }

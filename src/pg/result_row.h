@@ -4,6 +4,7 @@
 
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -40,6 +41,19 @@ static inline void put_number(ResultRow *row, double value)
 static inline void put_text(ResultRow *row, const char *value)
 {
     put_nullable(row, value ? CStringGetTextDatum(value) : (Datum)0, !value);
+}
+
+/* A count and then numbers. The owner of the extension can alter such a type, so this checks it. */
+static inline Datum form_scores(TupleDesc descriptor, ResultRow *row)
+{
+    bool fits = descriptor->natts == row->count;
+
+    for (int i = 0; fits && i < row->count; i++)
+        fits = TupleDescAttr(descriptor, i)->atttypid == (i == 0 ? INT8OID : FLOAT8OID);
+    if (!fits)
+        ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+                errmsg("type %s has been altered", format_type_be(descriptor->tdtypeid)));
+    return HeapTupleGetDatum(heap_form_tuple(descriptor, row->values, row->nulls));
 }
 
 static inline void start_rows(FunctionCallInfo fcinfo)

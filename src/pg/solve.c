@@ -76,7 +76,7 @@ Datum solve_to_result(FunctionCallInfo fcinfo, const FitState *state, const FitO
 
     TupleDesc descriptor = result_descriptor(fcinfo);
     MemoryContext caller = MemoryContextSwitchTo(scratch->context);
-    FeatureSet features = choose_features(state);
+    FeatureSet features = choose_features(state, function_notices(fcinfo));
     sbl_settings settings = options->settings;
     Model model = {
         .n_rows = state->data.n_rows,
@@ -89,7 +89,7 @@ Datum solve_to_result(FunctionCallInfo fcinfo, const FitState *state, const FitO
     if (state->labels)
         model.classes = labels_put_in_order(state->labels, &state->data);
     settings.n_classes = model.classes.count;
-    settings.keep = resolve_keep(&features, options);
+    settings.keep = resolve_keep(&features, options, function_notices(fcinfo));
     scratch->verbose = options->verbose;
     report_status(
         sbl_fit_data(&scratch->env, &state->data, &features.layout, &settings, &model.core));
