@@ -123,7 +123,7 @@ void sbl_data_note_row(const sbl_env *env, sbl_data *data, double weight, const 
     size_t empty_lists = rows->indicators ? 0 : rows->count;
     size_t needed = rows->indicators_used + empty_lists + n_indicators + 1;
 
-    if (needed > rows->indicators_capacity) {
+    if (!rows->indicators || needed > rows->indicators_capacity) {
         rows->indicators = SBL_RESIZE(env, int32_t, rows->indicators, needed + needed / 2);
         rows->indicators_capacity = needed + needed / 2;
     }
@@ -314,6 +314,7 @@ void sbl_data_to_table(const sbl_env *env, const sbl_data *data, const sbl_layou
 {
     int n = (int)data->rows.count;
     int m = layout->n_features;
+    const double *weights = data->rows.weights;
     const int32_t *list = data->rows.indicators;
     int *feature_of_indicator = constant_map(env, data->n_indicators, SBL_NONE);
     double scale = sbl_data_weight_scale(data, weights_are_counts);
@@ -323,7 +324,7 @@ void sbl_data_to_table(const sbl_env *env, const sbl_data *data, const sbl_layou
         .n_features = m,
         .x = SBL_NEW(env, double, ((size_t)n * m)),
         .y = SBL_NEW(env, double, n),
-        .weights = data->rows.weights ? SBL_NEW(env, double, n) : NULL,
+        .weights = weights ? SBL_NEW(env, double, n) : NULL,
         .offset = layout->offset_column != SBL_NONE ? SBL_NEW(env, double, n) : NULL,
     };
 
@@ -350,8 +351,8 @@ void sbl_data_to_table(const sbl_env *env, const sbl_data *data, const sbl_layou
         if (list)
             list++;
         table->y[row] = values[0];
-        if (table->weights)
-            table->weights[row] = scale * data->rows.weights[row];
+        if (weights)
+            table->weights[row] = scale * weights[row];
         if (table->offset)
             table->offset[row] = values[layout->offset_column];
     }

@@ -148,9 +148,7 @@ double sbl_contributions(const sbl_env *env, const sbl_model *model, int output,
     return linear_contributions(model, &model->outputs[output], x, contributions);
 }
 
-/*
- * A model does not store the covariance between sets, which is taken as 0. That is exact for a
- * number and its mark for NULL.
+/* The sets of a column without a known variance are a number and its mark, which are uncorrelated.
  */
 static void linear_variances(const sbl_env *env, const sbl_model *model, int output,
                              const sbl_grouping *grouping, double *variances)
@@ -210,8 +208,12 @@ double *sbl_column_effects(const sbl_env *env, const sbl_model *model, const sbl
 
         (model->kernel ? kernel_variances : linear_variances)(env, model, output, grouping,
                                                               variances);
-        for (int c = 0; c < grouping->n_columns; c++)
-            effects[c] = fmax(effects[c], sqrt(variances[c]) / predictor_unit(model));
+        for (int c = 0; c < grouping->n_columns; c++) {
+            const double *known = grouping->known_variances[c];
+
+            effects[c] = fmax(effects[c],
+                              sqrt(known ? known[output] : variances[c]) / predictor_unit(model));
+        }
         sbl_free(env, variances);
     }
     return effects;

@@ -28,13 +28,13 @@ double sbl_standard_scale(const sbl_model *model, int input);
 double sbl_contributions(const sbl_env *env, const sbl_model *model, int output, const double *x,
                          double *contributions);
 
-/* Inputs come in sets, and sets in columns. The inputs of a set are levels, or there is only one.
- */
+/* Inputs come in sets, and sets in columns. A set holds levels, or else one input. */
 typedef struct sbl_grouping {
     int n_sets;
     int n_columns;
     const int *set_of_input;
     const int *column_of_set;
+    const double *const *known_variances; /* for each column, one for each output, or NULL */
 } sbl_grouping;
 
 /*

@@ -18,6 +18,7 @@
 #include "linear_errors.h"
 #include "predict.h"
 #include "regression_metrics.h"
+#include "spread.h"
 #include "student.h"
 #include "variational.h"
 

@@ -8,7 +8,11 @@ static double *column_effects(const Model *model, const Encoding *encoding)
     sbl_grouping grouping = {.n_columns = encoding->n_columns};
     int *sets = number_input_sets(encoding, model->core.n_inputs, &grouping.n_sets);
     int *columns = palloc(grouping.n_sets * sizeof(int));
+    const double **variances = palloc(encoding->n_columns * sizeof(double *));
 
+    for (int c = 0; c < encoding->n_columns; c++)
+        variances[c] = encoding->columns[c].effect_variances;
+    grouping.known_variances = variances;
     for (int i = 0; i < model->core.n_inputs; i++)
         columns[sets[i]] = encoding->inputs[i].column;
     grouping.set_of_input = sets;

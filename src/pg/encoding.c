@@ -26,6 +26,9 @@ void write_encoding(JsonWriter *writer, const Encoding *encoding, int n_inputs)
         if (column->kind == COLUMN_ARRAY)
             json_put_integer(writer, "length", column->n_numbers);
         put_optional(writer, "left_out", column->left_out);
+        if (column->effect_variances)
+            json_put_numbers(writer, "effect_variances", column->effect_variances,
+                             encoding->n_outputs);
         json_end_object(writer);
     }
     json_end_array(writer);
@@ -44,7 +47,7 @@ void write_encoding(JsonWriter *writer, const Encoding *encoding, int n_inputs)
     json_end_object(writer);
 }
 
-static EncodedColumn read_column(JsonbContainer *object)
+static EncodedColumn read_column(JsonbContainer *object, int n_outputs)
 {
     EncodedColumn column = {
         .name = json_as_string(json_field(object, "name"), "name"),
@@ -56,6 +59,13 @@ static EncodedColumn read_column(JsonbContainer *object)
     column.n_numbers = column.kind == COLUMN_ARRAY ? json_as_integer(json_field(object, "length"),
                                                                      "length", 0, MAX_FEATURES)
                                                    : has_one_number(column.kind);
+    if (has_several_parts(&column) && json_field(object, "effect_variances")) {
+        column.effect_variances = json_get_numbers(object, "effect_variances", n_outputs);
+        for (int o = 0; o < n_outputs; o++) {
+            if (column.effect_variances[o] < 0)
+                report_invalid_model("effect_variances");
+        }
+    }
     return column;
 }
 
@@ -76,7 +86,7 @@ static Input read_input(const Encoding *encoding, JsonbContainer *array)
     return input;
 }
 
-Encoding *read_encoding(JsonbContainer *details, int n_inputs)
+Encoding *read_encoding(JsonbContainer *details, int n_inputs, int n_outputs)
 {
     if (!json_field(details, "encoding"))
         return NULL;
@@ -91,12 +101,14 @@ Encoding *read_encoding(JsonbContainer *details, int n_inputs)
         .target = json_as_string(json_field(object, "target"), "target"),
         .weight = json_get_optional_string(object, "weight"),
         .offset = json_get_optional_string(object, "offset"),
+        .n_outputs = n_outputs,
         .n_columns = (int)JsonContainerSize(columns),
         .columns = palloc(JsonContainerSize(columns) * sizeof(EncodedColumn)),
         .inputs = palloc(n_inputs * sizeof(Input)),
     };
     for (int c = 0; c < encoding->n_columns; c++) {
-        encoding->columns[c] = read_column(json_as_object(json_element(columns, c), "columns"));
+        encoding->columns[c] =
+            read_column(json_as_object(json_element(columns, c), "columns"), n_outputs);
         n_numbers += encoding->columns[c].n_numbers;
     }
     if (n_numbers > n_inputs)

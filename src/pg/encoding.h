@@ -31,12 +31,21 @@ typedef struct EncodedColumn {
     char *type_name; /* of the base type, as format_type gives it; an enum's is "anyenum" */
     int n_numbers;   /* an array's length, or else 1 or 0 */
     char *left_out;  /* why the column gives no inputs, or NULL */
+    /* For each output, of an array or date with several relevant features; otherwise NULL. */
+    double *effect_variances;
 } EncodedColumn;
+
+/* Whether its features can be correlated in ways that their means and spreads do not show. */
+static inline bool has_several_parts(const EncodedColumn *column)
+{
+    return level_sets_of(column->kind) + column->n_numbers > 1;
+}
 
 typedef struct Encoding {
     char *target;
     char *weight; /* these two may be NULL */
     char *offset;
+    int n_outputs; /* of the model */
     int n_columns;
     EncodedColumn *columns; /* in order of name */
     Input *inputs;          /* aligned with the feature names, which are in bytewise order */
@@ -55,8 +64,12 @@ FeatureSet choose_features(const FitState *state, Notices *notices);
 /* For each feature, whether the option `keep` names it or its column. NULL if it names none. */
 bool *resolve_keep(const FeatureSet *features, const FitOptions *options, Notices *notices);
 
+/* Once the model is fitted, sets the encoding's n_outputs and effect_variances. */
+void measure_columns(const sbl_env *env, const sbl_data *data, const FeatureSet *features,
+                     const sbl_model *model);
+
 void write_encoding(JsonWriter *writer, const Encoding *encoding, int n_inputs);
-Encoding *read_encoding(JsonbContainer *details, int n_inputs);
+Encoding *read_encoding(JsonbContainer *details, int n_inputs, int n_outputs);
 
 /* For an array-form model: each input is a numeric column of its own name. */
 Encoding *encoding_from_names(const NameList *names);

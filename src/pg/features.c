@@ -152,8 +152,9 @@ static Encoding *encode_columns(FeatureBuilder *builder)
         const SourceColumn *source = &plan->columns[c];
         char *reason = reason_to_leave_out(builder, c);
 
-        encoding->columns[c] = (EncodedColumn){source->name, source->kind, source->type_name,
-                                               builder->state->columns[c].n_dense, reason};
+        encoding->columns[c] = (EncodedColumn){
+            source->name, source->kind, source->type_name, builder->state->columns[c].n_dense,
+            reason,       NULL};
         if (!reason)
             add_column_features(builder, c);
         else if (is_first_notice(builder->notices, "left out", source->name))
@@ -194,6 +195,32 @@ FeatureSet choose_features(const FitState *state, Notices *notices)
             plan->target ? builder.features[j].name : array_feature_name(&plan->options->names, j);
     }
     return set;
+}
+
+void measure_columns(const sbl_env *env, const sbl_data *data, const FeatureSet *features,
+                     const sbl_model *model)
+{
+    Encoding *encoding = features->encoding;
+    const sbl_posterior *posterior = model->outputs;
+
+    if (!encoding || model->kernel)
+        return;
+
+    int *inputs = palloc(posterior->n_relevant * sizeof(int));
+
+    encoding->n_outputs = model->n_outputs;
+    for (int c = 0; c < encoding->n_columns; c++) {
+        EncodedColumn *column = &encoding->columns[c];
+        int count = 0;
+
+        for (int k = 0; has_several_parts(column) && k < posterior->n_relevant; k++) {
+            if (encoding->inputs[posterior->relevant[k]].column == c)
+                inputs[count++] = posterior->relevant[k];
+        }
+        if (count > 1)
+            column->effect_variances =
+                sbl_training_variances(env, data, &features->layout, model, inputs, count);
+    }
 }
 
 static bool keep_by_name(const FeatureSet *features, const char *name, bool *keep)

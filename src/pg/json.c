@@ -176,7 +176,7 @@ char *json_as_string(JsonbValue *value, const char *part)
     return pnstrdup(value->val.string.val, value->val.string.len);
 }
 
-double json_as_number(JsonbValue *value, const char *part)
+static double json_as_number(JsonbValue *value, const char *part)
 {
     if (!value || value->type != jbvNumeric)
         report_invalid_model(part);

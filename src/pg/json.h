@@ -38,7 +38,6 @@ JsonbContainer *json_as_object(JsonbValue *value, const char *part);
 /* `length` is -1 for any. */
 JsonbContainer *json_as_array(JsonbValue *value, const char *part, int length);
 char *json_as_string(JsonbValue *value, const char *part);
-double json_as_number(JsonbValue *value, const char *part);
 int json_as_integer(JsonbValue *value, const char *part, int least, int most);
 /* The position of a string in a NULL-terminated list. */
 int json_as_choice(JsonbValue *value, const char *part, const char *const *choices);

@@ -50,7 +50,8 @@ static inline int field_position(ModelField field, bool classifier)
 typedef struct InputGroup {
     bool exclusive; /* at most one is 1 */
     int count;
-    int *slots; /* positions among the used inputs */
+    int *slots;              /* positions among the used inputs */
+    const double *variances; /* of its effect on each output, if the model stores them */
 } InputGroup;
 
 typedef struct Model {

@@ -272,7 +272,7 @@ Model *model_from_datum(Datum datum)
     core->input_mean = read_used(model, "input_mean");
     core->input_sd = read_used(model, "input_sd");
     read_pivots(model);
-    model->encoding = read_encoding(details, core->n_inputs);
+    model->encoding = read_encoding(details, core->n_inputs, core->n_outputs);
 
     model->x = palloc(model->n_used * sizeof(double));
     model->features = core->kernel ? palloc(core->outputs->n_relevant * sizeof(double)) : model->x;

@@ -25,6 +25,7 @@ typedef struct BoundColumn {
     bool had_nulls;
     LevelSet sets[MAX_LEVEL_SETS]; /* a level's number is its slot */
     InputGroup groups[MAX_LEVEL_SETS];
+    InputGroup whole; /* stands for all the groups when all are imputed */
 } BoundColumn;
 
 /* The columns that the model uses, and where they are in the rows last seen. */
@@ -121,6 +122,7 @@ static void bind_input(BoundColumn *column, const Input *input, int slot)
 static BoundColumn start_column(const EncodedColumn *encoded)
 {
     BoundColumn column = {.encoded = encoded,
+                          .whole.variances = encoded->effect_variances,
                           .numbers = palloc(encoded->n_numbers * sizeof(BoundNumber))};
 
     for (int i = 0; i < encoded->n_numbers; i++)
@@ -275,8 +277,15 @@ static void read_column(Model *model, const BoundColumn *column, const RowReader
         ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
                 errmsg("array in column \"%s\" has %d elements, expected %d", encoded->name,
                        cell.n_numbers, encoded->n_numbers));
+
+    int n_imputed = model->n_imputed;
+
     read_numbers(model, column, null ? NULL : &cell);
     read_levels(model, column, null ? NULL : &cell);
+    if (null && !column->had_nulls && column->whole.variances) {
+        model->imputed[n_imputed] = &column->whole;
+        model->n_imputed = n_imputed + 1;
+    }
 }
 
 bool read_bound_inputs(Model *model)
@@ -323,7 +332,8 @@ double imputed_variance(const Model *model, int output)
     for (int i = 0; i < model->n_imputed; i++) {
         const InputGroup *group = model->imputed[i];
 
-        variance += model->core.kernel
+        variance += group->variances ? group->variances[output]
+                    : model->core.kernel
                         ? sbl_kernel_effect_variance(&plain_env, &model->core, output, model->x,
                                                      group->slots, group->count, group->exclusive)
                         : sbl_effect_variance(&model->core, output, group->slots, group->count,

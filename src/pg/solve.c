@@ -94,6 +94,7 @@ Datum solve_to_result(FunctionCallInfo fcinfo, const FitState *state, const FitO
     report_status(
         sbl_fit_data(&scratch->env, &state->data, &features.layout, &settings, &model.core));
     model_find_used(&model);
+    measure_columns(&scratch->env, &state->data, &features, &model.core);
     warn_of_doubts(&model);
     if (options->verbose)
         ereport(NOTICE,

@@ -115,11 +115,36 @@ def test_a_column_effect_is_the_spread_of_its_contributions(db):
             SELECT column_name, stddev_pop(total) AS spread FROM (
                 SELECT column_name, sum(contribution) AS total
                 FROM model, mixed t, sbl_explain_row(m, t) WHERE id <= 300 GROUP BY 1, id) totals
-            GROUP BY 1) e ON c.name = column_name
-        WHERE kind IN ('number', 'category')"""
+            GROUP BY 1) e ON c.name = column_name"""
     )
-    assert len(rows) == 11
+    assert len(rows) == 14
     assert_allclose(*np.array(rows).T, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("aggregate", "rows"),
+    [("sbl_fit", 20), ("sbl_fit", 600), ("sbl_fit_poisson", 600), ("sbl_fit_classifier", 600)],
+)
+def test_the_effect_of_an_array_allows_for_its_correlations(db, aggregate, rows):
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=(rows, 1)) + 0.5 * rng.normal(size=(rows, 4))
+    w = rng.uniform(1, 2, rows)
+    y = np.digitize(x.sum(axis=1) + rng.normal(size=rows), [-2, 2])
+    db.load("t", x=x, w=w, y=y)
+    options = {"keep": "x", "weight": "w"}
+    model = db.model(f"SELECT {aggregate}(t, 'y', %s::jsonb) FROM t", options)
+    variance = max(np.cov(x @ row, aweights=w, ddof=0) for row in np.atleast_2d(model.weights))
+    unit = np.cov(y, aweights=w, ddof=0) if aggregate == "sbl_fit" else 1
+    stored = "%s::sbl_classifier" if aggregate == "sbl_fit_classifier" else "%s::sbl_model"
+    found = db.value(f"SELECT standardized FROM sbl_columns({stored})", model.literal)
+    assert found == pytest.approx((variance / unit) ** 0.5)
+    if aggregate == "sbl_fit":
+        query = (
+            f"SELECT sd FROM (SELECT %s::float8[] AS x) p, sbl_predict_interval_row({stored}, p)"
+        )
+        means = np.average(x, axis=0, weights=w)
+        known, unknown = (db.value(query, array, model.literal) for array in (means, None))
+        assert unknown**2 - known**2 == pytest.approx(variance)
 
 
 def test_kernel_contributions_are_integrated_gradients(db):
