@@ -10,11 +10,8 @@
 /* Values in one block of rows or of a projection: a few megabytes. */
 #define BLOCK_VALUES (1 << 18)
 
-/*
- * Completes a column from its centred sum of squares. Returns false if that is out of range.
- * Values that differ only in their last bits, such as 0.1 + 0.2 and 0.3, are one constant.
- */
-static bool measure_column(const sbl_design *design, sbl_column *column, double squares)
+/* Values that differ only in their last bits, such as 0.1 + 0.2 and 0.3, are one constant. */
+bool sbl_design_measure(const sbl_design *design, sbl_column *column, double squares)
 {
     double size = fmax(fabs(column->minimum), fabs(column->maximum));
     bool varies = column->maximum - column->minimum > 4 * DBL_EPSILON * size;
@@ -32,8 +29,8 @@ static double inverse_norm(const sbl_column *column)
     return column->norm > 0 ? 1 / column->norm : 0;
 }
 
-static void start_design(const sbl_env *env, sbl_design *design, int n_features, bool intercept,
-                         double weight, int64_t n_rows)
+void sbl_design_start(const sbl_env *env, sbl_design *design, int n_features, bool intercept,
+                      double weight, int64_t n_rows)
 {
     *design = (sbl_design){
         .n_features = n_features,
@@ -63,7 +60,8 @@ static bool column_from_moments(const sbl_design *design, const sbl_moments *mom
         column->minimum = ever_present ? moments->minimum[index] : 0;
         column->maximum = ever_present ? moments->maximum[index] : 0;
     }
-    return measure_column(design, column, weight_scale * sbl_moments_entry(moments, index, index));
+    return sbl_design_measure(design, column,
+                              weight_scale * sbl_moments_entry(moments, index, index));
 }
 
 static double unit_product(const sbl_design *design, const sbl_column *a, const sbl_column *b,
@@ -82,7 +80,7 @@ sbl_status sbl_design_from_moments(const sbl_env *env, const sbl_moments *moment
 {
     int m = layout->n_features;
 
-    start_design(env, design, m, intercept, weight_scale * moments->weight, moments->n_rows);
+    sbl_design_start(env, design, m, intercept, weight_scale * moments->weight, moments->n_rows);
 
     bool in_range = column_from_moments(design, moments, 0, weight_scale, &design->target);
 
@@ -175,7 +173,7 @@ static bool standardize(const sbl_env *env, const sbl_design *design, const sbl_
 
     for (int j = 0; j < width; j++) {
         columns[j] = (sbl_column){.mean = mean[j], .minimum = minimum[j], .maximum = maximum[j]};
-        in_range &= measure_column(design, &columns[j], squares[j]);
+        in_range &= sbl_design_measure(design, &columns[j], squares[j]);
         shift[j] = design->intercept ? 0 : mean[j];
         scale[j] = inverse_norm(&columns[j]);
     }
@@ -194,8 +192,8 @@ sbl_status sbl_design_from_table(const sbl_env *env, sbl_table *table, bool inte
     int n = table->n_rows;
     int m = table->n_features;
 
-    start_design(env, design, m, intercept, table->weights ? cblas_dasum(n, table->weights, 1) : n,
-                 n);
+    sbl_design_start(env, design, m, intercept,
+                     table->weights ? cblas_dasum(n, table->weights, 1) : n, n);
     design->n_rows = n;
     design->rows = table->x;
     design->target_rows = table->y;

@@ -45,6 +45,13 @@ static inline double sbl_target_unit(const sbl_design *design)
     return design->target.norm > 0 ? design->target.norm : 1;
 }
 
+/* A design whose columns are yet to be measured. */
+void sbl_design_start(const sbl_env *env, sbl_design *design, int n_features, bool intercept,
+                      double weight, int64_t n_rows);
+
+/* Completes a column from its centred sum of squares. Returns false if that is out of range. */
+bool sbl_design_measure(const sbl_design *design, sbl_column *column, double squares);
+
 /* From moments whose dense column 0 is the target, with all weights times `weight_scale`. */
 sbl_status sbl_design_from_moments(const sbl_env *env, const sbl_moments *moments,
                                    const sbl_layout *layout, double weight_scale, bool intercept,

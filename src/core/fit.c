@@ -1,6 +1,5 @@
 #include "fit.h"
 
-#include "amounts.h"
 #include "hyperprior.h"
 #include "kernel_fit.h"
 #include "laplace.h"
@@ -51,21 +50,6 @@ static sbl_status fit_linear(const sbl_env *env, const sbl_data *data, const sbl
     return SBL_OK;
 }
 
-static sbl_status fit_laplace(const sbl_env *env, const sbl_data *data, const sbl_layout *layout,
-                              const sbl_settings *settings, sbl_model *model)
-{
-    sbl_table table;
-
-    if (sbl_fit_amounts(env, data, layout, settings, model))
-        return SBL_OK;
-    sbl_data_to_table(env, data, layout, settings->weights_are_counts, &table);
-
-    sbl_status status = sbl_laplace_fit(env, &table, settings, NULL, true, model);
-
-    sbl_table_free(env, &table);
-    return status;
-}
-
 static bool are_finite(const double *values, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -99,7 +83,7 @@ sbl_status sbl_fit_data(const sbl_env *env, const sbl_data *data, const sbl_layo
     if (settings->kernel != SBL_NO_KERNEL)
         status = sbl_kernel_fit(env, data, layout, settings, model);
     else if (settings->family != SBL_GAUSSIAN)
-        status = fit_laplace(env, data, layout, settings, model);
+        status = sbl_laplace_fit_data(env, data, layout, settings, model);
     else
         status = fit_linear(env, data, layout, settings, model);
     if (status != SBL_OK)

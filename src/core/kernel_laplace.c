@@ -60,45 +60,15 @@ static sbl_status fit_boldly(const sbl_env *env, sbl_kernel_problem problem, sbl
     return status;
 }
 
-/*
- * Counts that vary `dispersion` times as much as Poisson's law allows would have their noise taken
- * for signal. Divided by it, they have the right variance (Wedderburn, 1974). Returns what makes
- * the evidence comparable between dispersions (Nelder and Pregibon, 1987).
- */
-static double thin_counts(const sbl_env *env, double dispersion, sbl_table *table)
-{
-    double *counts = SBL_NEW(env, double, table->n_rows);
-    double *offset = SBL_NEW(env, double, table->n_rows);
-    double correction = 0;
-
-    for (int row = 0; row < table->n_rows; row++) {
-        double count = table->y[row] / dispersion;
-        double saturated = count > 0 ? count * (log(count) - 1) - lgamma(count + 1) : 0;
-
-        counts[row] = count;
-        offset[row] = (table->offset ? table->offset[row] : 0) - log(dispersion);
-        correction -= table->weights[row] * (saturated + log(dispersion) / 2);
-    }
-    table->y = counts;
-    table->offset = offset;
-    return correction;
-}
-
 static sbl_status choose(const sbl_env *env, sbl_kernel_problem problem, sbl_kernel_trial *trial)
 {
-    bool counts = problem.settings->family == SBL_POISSON;
     sbl_kernel_trial bold = {0};
     sbl_status status = fit_boldly(env, problem, &bold.model);
 
     if (status != SBL_OK)
         return status;
-    trial->merit = counts ? thin_counts(env, bold.model.dispersion, &problem.table) : 0;
     problem.start = &bold.model;
     status = fit_features(env, &problem, false, &trial->model);
-    if (counts) {
-        sbl_free(env, problem.table.y);
-        sbl_free(env, problem.table.offset);
-    }
     sbl_kernel_trial_free(env, &bold);
     return status;
 }
@@ -120,6 +90,6 @@ sbl_status sbl_kernel_laplace(const sbl_env *env, const sbl_kernel_problem *prob
         trial->model.outputs[c].converged &= start->outputs[c].converged;
     }
     sbl_kernel_trial_compact(env, problem, trial);
-    trial->merit += trial->model.outputs->log_evidence - OPTIMISM * trial->centers.count;
+    trial->merit = trial->model.outputs->log_evidence - OPTIMISM * trial->centers.count;
     return SBL_OK;
 }

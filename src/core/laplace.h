@@ -8,16 +8,21 @@
 #define SBL_MAX_COUNT 1e15
 
 /*
- * Fits the family in `settings` to a table, whose x it overwrites, and fills in the model.
+ * Fits the family in `settings` to a table, and fills in the model.
  *
- * `start` is NULL, or an earlier model of as many features, whose γ the search begins from. Without
- * `diagnose`, model->diagnosis stays empty. Only the model's own arrays are left allocated.
+ * `start` is NULL, or an earlier model of as many features, whose γ the search begins from; an
+ * infinite tolerance holds them as they are. Without `diagnose`, model->diagnosis stays empty. Only
+ * the model's own arrays are left allocated.
  */
-sbl_status sbl_laplace_fit(const sbl_env *env, sbl_table *table, const sbl_settings *settings,
+sbl_status sbl_laplace_fit(const sbl_env *env, const sbl_table *table, const sbl_settings *settings,
                            const sbl_model *start, bool diagnose, sbl_model *model);
 
-/* About what a fit needs besides the table. */
-size_t sbl_laplace_memory(int64_t n_rows, int n_features, int n_classes);
+/* The same from kept rows, with a diagnosis. */
+sbl_status sbl_laplace_fit_data(const sbl_env *env, const sbl_data *data, const sbl_layout *layout,
+                                const sbl_settings *settings, sbl_model *model);
+
+/* About what that needs besides the rows. */
+size_t sbl_laplace_memory(const sbl_data *data);
 
 /* The order of model->joint_covariance. */
 int sbl_joint_size(const sbl_model *model);

@@ -1,4 +1,4 @@
-/* The posterior mode and Laplace's approximation to the evidence (Tipping 2001, section 3). */
+/* See Tipping (2001), section 3. */
 #include "laplace_mode.h"
 
 #include "linalg.h"
@@ -7,17 +7,60 @@
 #include <math.h>
 #include <string.h>
 
-/* The variance that stands in for a flat prior, on the effect of one SD of a feature. */
+/* The variance that stands in for a flat prior, on the effect of one SD of a feature's bulk. */
 #define FLAT_VARIANCE 1e8
 #define MOST_NEWTON_STEPS 200
 #define MOST_HALVINGS 60
-#define MOST_CHEAP_STEPS 5
-/* From this many terms, a Hessian costs several gradients. */
-#define COSTLY_HESSIAN 64
+/* An old Hessian guides the steps if it starts this near, and while each gains this share less. */
+#define GUIDING_DRIFT 0.5
+#define SLOW_PROGRESS 0.25
 
-double sbl_prior_precision(const sbl_likelihood *likelihood, double gamma)
+sbl_likelihood sbl_likelihood_create(sbl_laplace_table *table, int n_classes)
 {
-    return 1 / (isinf(gamma) ? FLAT_VARIANCE * likelihood->weight : gamma);
+    sbl_law law = sbl_law_create(table, n_classes);
+    sbl_likelihood likelihood = {
+        .env = table->env,
+        .table = table,
+        .law = law,
+        .n_features = table->n_features,
+        .n_predictors = law.n_predictors,
+        .n_terms = law.n_predictors * (table->n_features + 1),
+        .weight = table->design.weight,
+    };
+    sbl_mode baseline = sbl_baseline_mode(&likelihood);
+    sbl_walk walk = sbl_walk_start(&likelihood, &baseline);
+
+    while (sbl_walk_next(&walk))
+        continue;
+    likelihood.at_baseline = walk.sums;
+    likelihood.dispersion = sbl_law_dispersion(&law, &walk.sums, baseline.size);
+    sbl_mode_free(table->env, &baseline);
+    return likelihood;
+}
+
+void sbl_likelihood_free(sbl_likelihood *likelihood)
+{
+    sbl_law_free(&likelihood->law);
+    sbl_free(likelihood->env, likelihood->known_terms);
+    sbl_free(likelihood->env, likelihood->known_gram);
+}
+
+double sbl_prior_precision(const sbl_likelihood *likelihood, const sbl_mode *mode, int k)
+{
+    if (!isinf(mode->gamma[k]))
+        return likelihood->dispersion / mode->gamma[k];
+
+    double bulk = likelihood->table->bulk[sbl_term_feature(likelihood, mode->terms[k])];
+
+    return likelihood->dispersion * bulk * bulk / (FLAT_VARIANCE * likelihood->weight);
+}
+
+double sbl_baseline_weight(const sbl_likelihood *likelihood, int term)
+{
+    if (!sbl_is_intercept(likelihood, term))
+        return 0;
+    return likelihood->law.baseline[sbl_term_predictor(likelihood, term)] *
+           sqrt(likelihood->weight);
 }
 
 sbl_mode sbl_mode_create(const sbl_env *env, int capacity)
@@ -29,14 +72,11 @@ sbl_mode sbl_mode_create(const sbl_env *env, int capacity)
     };
 }
 
-sbl_mode sbl_mode_copy(const sbl_env *env, const sbl_mode *mode)
+void sbl_mode_append(sbl_mode *mode, int term, double gamma, double weight)
 {
-    sbl_mode copy = sbl_mode_create(env, mode->size);
-
-    for (int k = 0; k < mode->size; k++)
-        sbl_mode_append(&copy, mode->terms[k], mode->gamma[k], mode->weights[k]);
-    copy.log_evidence = mode->log_evidence;
-    return copy;
+    mode->terms[mode->size] = term;
+    mode->gamma[mode->size] = gamma;
+    mode->weights[mode->size++] = weight;
 }
 
 void sbl_mode_free(const sbl_env *env, sbl_mode *mode)
@@ -50,59 +90,97 @@ void sbl_mode_free(const sbl_env *env, sbl_mode *mode)
     *mode = (sbl_mode){0};
 }
 
-void sbl_mode_append(sbl_mode *mode, int term, double gamma, double weight)
+sbl_mode sbl_mode_copy(const sbl_env *env, const sbl_mode *mode)
 {
-    mode->terms[mode->size] = term;
-    mode->gamma[mode->size] = gamma;
-    mode->weights[mode->size++] = weight;
+    sbl_mode copy = sbl_mode_create(env, mode->size);
+
+    for (int k = 0; k < mode->size; k++)
+        sbl_mode_append(&copy, mode->terms[k], mode->gamma[k], mode->weights[k]);
+    return copy;
 }
 
-static double prior_penalty(const sbl_likelihood *likelihood, const sbl_mode *mode,
-                            const double *weights)
+sbl_mode sbl_mode_from_gamma(const sbl_likelihood *likelihood, const double *gamma,
+                             const double *weights)
+{
+    int size = 0;
+
+    for (int term = 0; term < likelihood->n_terms; term++)
+        size += gamma[term] > 0;
+    likelihood->env->require_memory(likelihood->env->context, 4 * sizeof(double) * size * size);
+
+    sbl_mode mode = sbl_mode_create(likelihood->env, size);
+
+    for (int term = 0; term < likelihood->n_terms; term++) {
+        if (gamma[term] > 0)
+            sbl_mode_append(&mode, term, gamma[term],
+                            weights ? weights[term] : sbl_baseline_weight(likelihood, term));
+    }
+    return mode;
+}
+
+/* A softmax sees only differences between classes, so its first class needs no intercept. */
+sbl_mode sbl_baseline_mode(const sbl_likelihood *likelihood)
+{
+    sbl_mode mode = sbl_mode_create(likelihood->env, likelihood->n_predictors);
+
+    for (int c = likelihood->n_predictors > 1; c < likelihood->n_predictors; c++) {
+        int term = c * (likelihood->n_features + 1) + likelihood->n_features;
+
+        if (likelihood->table->design.intercept)
+            sbl_mode_append(&mode, term, INFINITY, sbl_baseline_weight(likelihood, term));
+    }
+    return mode;
+}
+
+/* Minus the log of likelihood times prior, less their constants. */
+static double cost(const sbl_likelihood *likelihood, const sbl_mode *mode)
+{
+    double sum = mode->sums.shortfall;
+
+    for (int k = 0; k < mode->size; k++)
+        sum += 0.5 * sbl_prior_precision(likelihood, mode, k) * mode->weights[k] * mode->weights[k];
+    return sum / likelihood->dispersion;
+}
+
+double *sbl_mode_factor(const sbl_likelihood *likelihood, const sbl_mode *mode, int first,
+                        int count)
+{
+    const sbl_env *env = likelihood->env;
+    size_t size = count;
+    double *factor = SBL_NEW(env, double, (size * size));
+    bool *dependent = SBL_NEW(env, bool, size);
+    double ridge = 0;
+
+    /* The matrix is positive definite, but rounding can hide that: a ridge restores it. */
+    do {
+        for (int k = 0; k < count; k++) {
+            double *column = factor + k * size;
+
+            memcpy(column, mode->gram + (size_t)(first + k) * mode->size + first,
+                   sizeof(double) * size);
+            column[k] += sbl_prior_precision(likelihood, mode, first + k);
+            column[k] *= 1 + ridge;
+        }
+        ridge = ridge > 0 ? 100 * ridge : 4e-15;
+    } while (count > 0 && sbl_cholesky(env, count, factor, count, 1e-15, dependent) > 0 &&
+             ridge < 1e30);
+    sbl_free(env, dependent);
+    return factor;
+}
+
+static void refactor(const sbl_likelihood *likelihood, sbl_mode *mode)
+{
+    sbl_free(likelihood->env, mode->factor);
+    mode->factor = sbl_mode_factor(likelihood, mode, 0, mode->size);
+}
+
+static double half_log_determinant(const sbl_mode *mode)
 {
     double sum = 0;
 
-    for (int k = 0; k < mode->size; k++)
-        sum += 0.5 * sbl_prior_precision(likelihood, mode->gamma[k]) * weights[k] * weights[k];
+    for (size_t k = 0; k < (size_t)mode->size; k++)
+        sum += log(mode->factor[k * (mode->size + 1)]);
     return sum;
-}
-
-/* The log of likelihood times prior, less the prior's constant. */
-static double log_posterior(sbl_likelihood *likelihood, const sbl_mode *mode, const double *weights)
-{
-    return sbl_likelihood_evaluate(likelihood, mode->terms, weights, mode->size) -
-           prior_penalty(likelihood, mode, weights);
-}
-
-/*
- * Sets the mode's derivatives and factor at the point last evaluated, and returns half the log
- * determinant of the posterior precision.
- */
-static double factor_precision(const sbl_likelihood *likelihood, sbl_mode *mode)
-{
-    const sbl_env *env = likelihood->env;
-    size_t size = mode->size;
-    double *gram = mode->gram = SBL_RESIZE(env, double, mode->gram, (size * size));
-    double *factor = mode->factor = SBL_RESIZE(env, double, mode->factor, (size * size));
-    bool *dependent = SBL_NEW(env, bool, size);
-    double half_log_determinant = 0;
-    double ridge = 0;
-
-    mode->gradient = SBL_RESIZE(env, double, mode->gradient, size);
-    sbl_likelihood_derivatives(likelihood, mode->terms, mode->size, mode->gradient, gram);
-    /* The matrix is positive definite, but rounding can hide that: a ridge restores it. */
-    do {
-        memcpy(factor, gram, sizeof(double) * size * size);
-        for (size_t k = 0; k < size; k++)
-            factor[k * (size + 1)] += sbl_prior_precision(likelihood, mode->gamma[k]) +
-                                      ridge * (1 + fabs(gram[k * (size + 1)]));
-        ridge = ridge > 0 ? 100 * ridge : 1e-15;
-    } while (size > 0 && sbl_cholesky(env, mode->size, factor, mode->size, 1e-15, dependent) > 0 &&
-             isfinite(ridge));
-    for (size_t k = 0; k < size; k++)
-        half_log_determinant += log(factor[k * (size + 1)]);
-    sbl_free(env, dependent);
-    return half_log_determinant;
 }
 
 /* Newton's step, and the gain that it promises. */
@@ -114,81 +192,58 @@ static double newton_step(const sbl_likelihood *likelihood, const sbl_mode *mode
     if (size == 0)
         return 0;
     for (int k = 0; k < size; k++)
-        step[k] =
-            mode->gradient[k] - sbl_prior_precision(likelihood, mode->gamma[k]) * mode->weights[k];
+        step[k] = mode->gradient[k] - sbl_prior_precision(likelihood, mode, k) * mode->weights[k];
     cblas_dtrsv(CblasColMajor, CblasLower, CblasNoTrans, CblasNonUnit, size, mode->factor, size,
                 step, 1);
-    gain = 0.5 * cblas_ddot(size, step, 1, step, 1);
+    gain = 0.5 * cblas_ddot(size, step, 1, step, 1) / likelihood->dispersion;
     cblas_dtrsv(CblasColMajor, CblasLower, CblasTrans, CblasNonUnit, size, mode->factor, size, step,
                 1);
     return gain;
 }
 
-/* Takes as much of the step as loses nothing, and tells whether there was any such. */
+/* Takes as much of the step as costs no more than `bound`, and tells whether there was any such. */
 static bool line_search(sbl_likelihood *likelihood, sbl_mode *mode, const double *step,
-                        double *value)
+                        double bound)
 {
-    double *trial = SBL_NEW(likelihood->env, double, mode->size);
-    double least = *value - likelihood->rounding - 1e-14 * fabs(*value);
+    double *origin = SBL_COPY(likelihood->env, double, mode->weights, mode->size);
     bool found = false;
 
+    bound += sbl_likelihood_rounding(likelihood) + 1e-14 * fabs(bound);
     for (int halvings = 0; halvings < MOST_HALVINGS && !found; halvings++) {
         for (int k = 0; k < mode->size; k++)
-            trial[k] = mode->weights[k] + ldexp(step[k], -halvings);
-        *value = log_posterior(likelihood, mode, trial);
-        found = *value >= least;
+            mode->weights[k] = origin[k] + ldexp(step[k], -halvings);
+        sbl_mode_evaluate(likelihood, mode);
+        found = cost(likelihood, mode) <= bound;
     }
-    if (found)
-        memcpy(mode->weights, trial, sizeof(double) * mode->size);
-    else
-        *value = log_posterior(likelihood, mode, mode->weights);
-    sbl_free(likelihood->env, trial);
+    if (!found) {
+        memcpy(mode->weights, origin, sizeof(double) * mode->size);
+        sbl_mode_evaluate(likelihood, mode);
+    }
+    sbl_free(likelihood->env, origin);
     return found;
 }
 
-/* Goes on from a step without a new Hessian, for as long as the gains shrink fast. */
-static void step_with_old_factor(sbl_likelihood *likelihood, sbl_mode *mode, double *step,
-                                 double gain, double tolerance, double *value)
-{
-    for (int steps = 0; steps < MOST_CHEAP_STEPS; steps++) {
-        double last_gain = gain;
-
-        sbl_likelihood_derivatives(likelihood, mode->terms, mode->size, mode->gradient, NULL);
-        gain = newton_step(likelihood, mode, step);
-        if (gain < tolerance / 10 || gain > last_gain / 2 ||
-            !line_search(likelihood, mode, step, value))
-            return;
-    }
-}
-
 /* A start that is worse than no features at all is drawn back towards that model. */
-static double tame_start(sbl_likelihood *likelihood, sbl_mode *mode)
+static void tame_start(sbl_likelihood *likelihood, sbl_mode *mode, double *step)
 {
-    double value = log_posterior(likelihood, mode, mode->weights);
-    double *step;
-
-    if (value >= likelihood->baseline_value)
-        return value;
-    step = SBL_NEW(likelihood->env, double, mode->size);
     for (int k = 0; k < mode->size; k++) {
-        bool intercept =
-            sbl_term_feature(likelihood, mode->terms[k]) == likelihood->table->n_features;
-        double baseline =
-            intercept ? likelihood->baseline[sbl_term_predictor(likelihood, mode->terms[k])] : 0;
+        double baseline = sbl_baseline_weight(likelihood, mode->terms[k]);
 
         step[k] = mode->weights[k] - baseline;
         mode->weights[k] = baseline;
     }
-    likelihood->baseline_value = value = log_posterior(likelihood, mode, mode->weights);
-    line_search(likelihood, mode, step, &value);
-    sbl_free(likelihood->env, step);
-    return value;
+    mode->sums = likelihood->at_baseline;
+    line_search(likelihood, mode, step, cost(likelihood, mode));
 }
 
-/* The log of the prior's constant, times the (2π)^½ that Laplace's integral gives each term. */
-static double log_prior_constant(const sbl_likelihood *likelihood, const sbl_mode *mode)
+/*
+ * Each term adds its prior's constant, times the (2πφ)^½ of Laplace's integral. With a dispersion
+ * the likelihood is Efron's (1986) double Poisson, so that evidences with any φ can be compared.
+ */
+static double log_evidence(const sbl_likelihood *likelihood, const sbl_mode *mode)
 {
-    double sum = 0;
+    double sum = likelihood->law.saturated - cost(likelihood, mode) - half_log_determinant(mode) -
+                 0.5 * (likelihood->weight - mode->size) * log(likelihood->dispersion);
 
     /* A flat prior has density 1 on the effect of one SD, which is 1/√N of a unit norm's. */
     for (int k = 0; k < mode->size; k++)
@@ -196,34 +251,55 @@ static double log_prior_constant(const sbl_likelihood *likelihood, const sbl_mod
     return sum;
 }
 
-void sbl_mode_find(sbl_likelihood *likelihood, sbl_mode *mode, double tolerance)
+/* A small gain that has stopped shrinking is rounding error. */
+static bool is_done(const sbl_likelihood *likelihood, double gain, double last_gain,
+                    double tolerance)
 {
-    const sbl_env *env = likelihood->env;
-    double *step = SBL_NEW(env, double, mode->size);
+    return gain <= tolerance ||
+           (gain >= last_gain && gain < 1e-8 + sbl_likelihood_rounding(likelihood));
+}
+
+void sbl_mode_approach(sbl_likelihood *likelihood, sbl_mode *mode, double tolerance, double drift)
+{
+    double *step = SBL_NEW(likelihood->env, double, mode->size);
     double last_gain = INFINITY;
-    double half_log_determinant;
-    double value;
+    bool stuck = false;
 
-    sbl_likelihood_load(likelihood, mode->terms, mode->size);
-    value = tame_start(likelihood, mode);
+    if (!mode->gradient)
+        tame_start(likelihood, mode, step);
+    sbl_mode_require_gram(likelihood, mode, GUIDING_DRIFT);
     for (int steps = 0;; steps++) {
-        double gain;
+        if (steps == 0 || mode->drift == 0)
+            refactor(likelihood, mode);
 
-        half_log_determinant = factor_precision(likelihood, mode);
-        gain = newton_step(likelihood, mode, step);
-        /* A small gain that has stopped shrinking is rounding error. */
-        mode->converged =
-            gain <= tolerance || (gain >= last_gain && gain < 1e-8 + likelihood->rounding);
-        if (mode->converged || steps == MOST_NEWTON_STEPS ||
-            !line_search(likelihood, mode, step, &value))
+        double gain = newton_step(likelihood, mode, step);
+        bool slow = stuck || !(gain < SLOW_PROGRESS * last_gain) || steps == MOST_NEWTON_STEPS;
+
+        if ((slow || gain <= tolerance) &&
+            sbl_mode_require_gram(likelihood, mode, slow ? 0 : drift)) {
+            refactor(likelihood, mode);
+            gain = newton_step(likelihood, mode, step);
+        }
+        mode->converged = is_done(likelihood, gain, last_gain, tolerance);
+        if (mode->converged || stuck || steps == MOST_NEWTON_STEPS)
             break;
+        stuck = !line_search(likelihood, mode, step, cost(likelihood, mode));
         last_gain = gain;
-        if (mode->size >= COSTLY_HESSIAN)
-            step_with_old_factor(likelihood, mode, step, gain, tolerance, &value);
     }
-    mode->log_likelihood = value + prior_penalty(likelihood, mode, mode->weights);
-    mode->log_evidence = value - half_log_determinant + log_prior_constant(likelihood, mode);
-    sbl_free(env, step);
+    mode->log_evidence = log_evidence(likelihood, mode);
+    sbl_free(likelihood->env, step);
+}
+
+sbl_mode sbl_mode_without(sbl_likelihood *likelihood, const sbl_mode *mode, int feature)
+{
+    sbl_mode rest = sbl_mode_create(likelihood->env, mode->size);
+
+    for (int k = 0; k < mode->size; k++) {
+        if (sbl_term_feature(likelihood, mode->terms[k]) != feature)
+            sbl_mode_append(&rest, mode->terms[k], mode->gamma[k], mode->weights[k]);
+    }
+    sbl_mode_find(likelihood, &rest, 1e-6);
+    return rest;
 }
 
 /*
@@ -233,22 +309,21 @@ void sbl_mode_find(sbl_likelihood *likelihood, sbl_mode *mode, double tolerance)
 double sbl_mode_skew(sbl_likelihood *likelihood, const sbl_mode *mode)
 {
     const double stretch = 1e-3;
-    size_t size = mode->size;
 
-    if (size == 0)
+    if (mode->size == 0)
         return 0;
 
     sbl_mode moved = sbl_mode_copy(likelihood->env, mode);
     double *vector = moved.weights;
 
     cblas_dscal(mode->size, 1 + stretch, vector, 1);
-    sbl_likelihood_evaluate(likelihood, mode->terms, vector, mode->size);
+    sbl_mode_evaluate(likelihood, &moved);
+    sbl_mode_require_gram(likelihood, &moved, 0);
+    refactor(likelihood, &moved);
 
-    double fall = -factor_precision(likelihood, &moved);
+    double fall = half_log_determinant(mode) - half_log_determinant(&moved);
 
-    for (size_t k = 0; k < size; k++)
-        fall += log(mode->factor[k * (size + 1)]);
-    memcpy(vector, mode->weights, sizeof(double) * size);
+    memcpy(vector, mode->weights, sizeof(double) * mode->size);
     cblas_dtrmv(CblasColMajor, CblasLower, CblasTrans, CblasNonUnit, mode->size, mode->factor,
                 mode->size, vector, 1);
 

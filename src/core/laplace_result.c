@@ -103,7 +103,7 @@ static double *joint_covariance(const sbl_laplace_search *search, size_t order)
     for (size_t a = 0; a < size; a++) {
         for (size_t b = 0; b <= a; b++)
             joint[place[a] * order + place[b]] = joint[place[b] * order + place[a]] =
-                search->dispersion * covariance[a * size + b] / unit[a] / unit[b];
+                search->likelihood->dispersion * covariance[a * size + b] / unit[a] / unit[b];
     }
     sbl_free(search->env, covariance);
     sbl_free(search->env, unit);
@@ -132,28 +132,25 @@ static void move_pivot(const sbl_laplace_search *search, sbl_posterior *output)
         output->pivot[k] +=
             product / precision / root_weight * term_unit(search, search->mode.terms[k]);
     }
-    output->pivot_variance = search->dispersion / precision / search->likelihood->weight;
+    output->pivot_variance =
+        search->likelihood->dispersion / precision / search->likelihood->weight;
 }
 
 /* The share of the deviance of a model without features that the mode explains. */
 static double explained_deviance(const sbl_laplace_search *search)
 {
-    sbl_likelihood *likelihood = search->likelihood;
-    const sbl_mode *mode = &search->mode;
-    sbl_mode bare = sbl_mode_create(search->env, mode->size);
+    double before = search->likelihood->at_baseline.shortfall;
 
-    for (int k = 0; k < mode->size; k++) {
-        if (sbl_term_feature(likelihood, mode->terms[k]) == search->design->n_features)
-            sbl_mode_append(&bare, mode->terms[k], INFINITY,
-                            likelihood->baseline[sbl_term_predictor(likelihood, mode->terms[k])]);
-    }
-    sbl_mode_find(likelihood, &bare, 1e-7 * likelihood->weight);
+    return before > 1e-3 * search->likelihood->dispersion
+               ? fmax(1 - search->mode.sums.shortfall / before, 0)
+               : 0;
+}
 
-    double before = likelihood->constant - bare.log_likelihood;
-    double after = likelihood->constant - mode->log_likelihood;
+static double center_of(const sbl_laplace_search *search, int feature)
+{
+    const sbl_laplace_table *table = search->likelihood->table;
 
-    sbl_mode_free(search->env, &bare);
-    return before > 1e-3 ? fmax(1 - after / before, 0) : 0;
+    return table->center[table->place[feature]];
 }
 
 static sbl_posterior empty_output(const sbl_laplace_search *search, const bool *flags, int count)
@@ -176,7 +173,7 @@ static sbl_posterior empty_output(const sbl_laplace_search *search, const bool *
     for (int j = 0; j < design->n_features; j++) {
         if (!flags[j])
             continue;
-        output.pivot[output.n_relevant] = design->intercept ? design->columns[j].mean : 0;
+        output.pivot[output.n_relevant] = center_of(search, j);
         output.relevant[output.n_relevant++] = j;
     }
     return output;
@@ -209,8 +206,7 @@ void sbl_laplace_outputs(const sbl_laplace_search *search, sbl_model *model)
         }
         output->weights[feature] = mode->weights[k] / unit;
         output->gamma[feature] = mode->gamma[k] / unit / unit;
-        if (design->intercept)
-            output->intercept -= output->weights[feature] * design->columns[feature].mean;
+        output->intercept -= output->weights[feature] * center_of(search, feature);
     }
     model->joint_covariance = joint_covariance(search, sbl_joint_size(model));
     sbl_joint_marginals(env, model);

@@ -5,13 +5,13 @@
 #include "fit.h"
 #include "laplace_search.h"
 
-/* Sets the model's outputs, in the user's units. The likelihood must be at the mode. */
+/* Sets the model's outputs, in the user's units. */
 void sbl_laplace_outputs(const sbl_laplace_search *search, sbl_model *model);
 
-/* Sets the diagnosis of a model that has its outputs and skew. This overwrites the table's x. */
+/* Sets the diagnosis of a model that has its outputs and skew. */
 void sbl_laplace_diagnose(sbl_laplace_search *search, sbl_model *model);
 
-/* The posterior covariance of the mode's weights, in both triangles. */
+/* The posterior covariance of the mode's weights over φ, in both triangles. */
 double *sbl_mode_covariance(const sbl_env *env, const sbl_mode *mode);
 
 #endif

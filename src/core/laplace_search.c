@@ -8,6 +8,8 @@
  */
 #include "laplace_search.h"
 
+#include "masking.h"
+
 #include <math.h>
 
 #define MOST_ROUNDS 1000
@@ -15,17 +17,39 @@
 /* In nats: precision is wasted while terms still come and go. */
 #define ROUGH_TOLERANCE 1e-2
 #define FINAL_MODE_TOLERANCE 1e-16
+#define MOST_DRIFT 0.1
+/* The share by which the dispersion may be off, and how often one mode may estimate it. */
+#define DISPERSION_TOLERANCE 1e-3
+#define MOST_DISPERSION_STEPS 20
 
-static void find_mode(sbl_laplace_search *search, double tolerance)
-{
-    sbl_mode_find(search->likelihood, &search->mode, tolerance);
-    search->dispersion = sbl_likelihood_dispersion(search->likelihood, search->mode.size);
-}
-
-static void replace_mode(sbl_laplace_search *search, sbl_mode mode)
+void sbl_adopt_mode(sbl_laplace_search *search, sbl_mode mode)
 {
     sbl_mode_free(search->env, &search->mode);
     search->mode = mode;
+    search->scoring = SBL_UNSCORED;
+}
+
+/* Finds the mode together with the dispersion about it. */
+static void find_mode(sbl_laplace_search *search, double tolerance, double drift)
+{
+    sbl_likelihood *likelihood = search->likelihood;
+
+    for (int steps = 0;; steps++) {
+        sbl_mode_approach(likelihood, &search->mode, tolerance, drift);
+
+        double dispersion =
+            sbl_law_dispersion(&likelihood->law, &search->mode.sums, search->mode.size);
+
+        if (steps == MOST_DISPERSION_STEPS ||
+            !(fabs(dispersion / likelihood->dispersion - 1) > DISPERSION_TOLERANCE))
+            return;
+        likelihood->dispersion = dispersion;
+    }
+}
+
+static void find_exact_mode(sbl_laplace_search *search, double tolerance)
+{
+    sbl_mode_find(search->likelihood, &search->mode, tolerance / 100);
 }
 
 /* Notes the terms that come and go, and counts them. */
@@ -83,59 +107,79 @@ static bool is_same(const sbl_mode *mode, const sbl_mode *next)
     return same;
 }
 
-/* Runs rounds until the solver, having seen every term, takes no step from the mode. */
+static bool any_is_out(const sbl_laplace_search *search)
+{
+    int count = 0;
+
+    for (int term = 0; term < search->likelihood->n_terms; term++)
+        count += search->records[term].allowed;
+    for (int k = 0; k < search->mode.size; k++)
+        count -= search->records[search->mode.terms[k]].allowed;
+    return count > 0;
+}
+
+/* Scores the terms one degree better than they are, and tells whether any would pay its price. */
+static bool look_further(sbl_laplace_search *search, double tolerance)
+{
+    find_exact_mode(search, tolerance);
+    sbl_score_terms(search,
+                    search->scoring == SBL_UNSCORED ? SBL_ROUGHLY_SCORED : SBL_FULLY_SCORED);
+    return sbl_choose_candidates(search);
+}
+
+/* A Gram matrix that is off by this share leads to γ that lose less than the tolerance. */
+static double drift_for(double tolerance)
+{
+    return fmin(sqrt(tolerance), MOST_DRIFT);
+}
+
+/*
+ * Runs rounds until the solver, having seen every term, takes no step from the mode. Scores take a
+ * pass over the whole table, so they wait until the mode has settled or has changed much.
+ */
 static void climb(sbl_laplace_search *search)
 {
-    double rough = fmax(ROUGH_TOLERANCE, search->rules.tolerance);
-    double tolerance = rough;
+    double finest = search->rules.tolerance;
+    double tolerance = fmax(ROUGH_TOLERANCE, finest);
     double share = 1;
-    bool rescore = true;
+    bool rescore = false;
+    bool settled = false;
 
     for (int round = 0; round < MOST_ROUNDS; round++) {
         int64_t before = search->iterations;
 
         sbl_progress(search->env, "selecting features", before, search->mode.size);
-        if (rescore)
-            sbl_choose_candidates(search);
+        if (rescore && any_is_out(search) && !look_further(search, tolerance) && settled &&
+            search->scoring == SBL_FULLY_SCORED)
+            return;
 
-        sbl_mode next = sbl_propose(search, tolerance);
+        sbl_mode next = sbl_propose(search, tolerance, drift_for(tolerance));
 
         if (search->iterations == before || (search->converged && is_same(&search->mode, &next))) {
             sbl_mode_free(search->env, &next);
-            if (!search->converged || (rescore && tolerance == search->rules.tolerance))
+            rescore = settled = tolerance == finest;
+            if (!search->converged ||
+                (settled && (search->scoring == SBL_FULLY_SCORED || !any_is_out(search))))
                 return;
-            /* The scores stand, as the mode has not moved, if only the tolerance is new. */
-            rescore = tolerance == search->rules.tolerance;
-            tolerance = search->rules.tolerance;
+            tolerance = finest;
             continue;
         }
 
         int n_changes = record_changes(search, &next);
 
-        /* A softmax's scores cost a pass for each class, and a few changes move them little. */
-        rescore = n_changes > (search->likelihood->n_predictors > 1 ? next.size / 4 : 0);
+        rescore = n_changes > next.size / 4;
+        settled = false;
         if (n_changes > 0) {
             share = 1;
+            tolerance = fmax(ROUGH_TOLERANCE, finest);
         } else {
             damp(search, &next, &share);
-            tolerance = search->rules.tolerance;
+            tolerance = finest;
         }
-        replace_mode(search, next);
-        find_mode(search, tolerance / 100);
+        sbl_adopt_mode(search, next);
+        find_mode(search, tolerance / 100, drift_for(tolerance));
     }
     search->converged = false;
-}
-
-sbl_mode sbl_mode_without(sbl_likelihood *likelihood, const sbl_mode *mode, int feature)
-{
-    sbl_mode rest = sbl_mode_create(likelihood->env, mode->size);
-
-    for (int k = 0; k < mode->size; k++) {
-        if (sbl_term_feature(likelihood, mode->terms[k]) != feature)
-            sbl_mode_append(&rest, mode->terms[k], mode->gamma[k], mode->weights[k]);
-    }
-    sbl_mode_find(likelihood, &rest, 1e-6);
-    return rest;
 }
 
 /* Bars the features in doubt that do not pay their price, and tells whether there were any. */
@@ -145,7 +189,6 @@ static bool settle_doubts(sbl_laplace_search *search)
     int n_paid_for;
     int *payers = sbl_find_payers(search, &n_paid_for);
     sbl_mode listed = sbl_mode_copy(search->env, &search->mode);
-    bool tried = false;
     bool barred = false;
 
     for (int j = m - 1; j >= 0; j--) {
@@ -154,20 +197,19 @@ static bool settle_doubts(sbl_laplace_search *search)
 
         sbl_mode rest = sbl_mode_without(search->likelihood, &search->mode, j);
 
-        tried = true;
         if (search->mode.log_evidence - rest.log_evidence >=
             sbl_feature_price(search, n_paid_for - 1)) {
             sbl_mode_free(search->env, &rest);
             continue;
         }
-        replace_mode(search, rest);
+        sbl_adopt_mode(search, rest);
         for (int term = j; term < search->likelihood->n_terms; term += m + 1)
             search->records[term].allowed = false;
         n_paid_for--;
         barred = true;
     }
-    if (tried)
-        find_mode(search, search->rules.tolerance / 100);
+    if (barred)
+        find_mode(search, search->rules.tolerance / 100, 0);
     sbl_mode_free(search->env, &listed);
     sbl_free(search->env, payers);
     return barred;
@@ -175,16 +217,29 @@ static bool settle_doubts(sbl_laplace_search *search)
 
 static void climb_and_settle(sbl_laplace_search *search)
 {
-    do
+    do {
         climb(search);
-    while (search->converged && settle_doubts(search));
+        find_exact_mode(search, search->rules.tolerance);
+    } while (search->converged && settle_doubts(search));
 }
 
-sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_design *design,
-                                      const sbl_settings *settings, const sbl_posterior *start,
-                                      const double *spreads)
+static void choose_priors(sbl_laplace_search *search)
+{
+    climb_and_settle(search);
+    if (search->converged && sbl_try_masked_features(search)) {
+        find_mode(search, FINAL_MODE_TOLERANCE, 0);
+        climb_and_settle(search);
+    }
+    if (search->converged && search->likelihood->n_predictors > 1 &&
+        search->settings->selection == SBL_CALIBRATED)
+        sbl_try_shared_variance(search);
+}
+
+sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_settings *settings,
+                                      const sbl_posterior *start)
 {
     const sbl_env *env = likelihood->env;
+    const sbl_design *design = &likelihood->table->design;
     sbl_laplace_search search = {
         .env = env,
         .likelihood = likelihood,
@@ -192,11 +247,11 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_desi
         .settings = settings,
         .rules = sbl_search_for(env, design, settings),
         .records = SBL_ZEROS(env, sbl_term_record, likelihood->n_terms),
+        .gains = SBL_ZEROS(env, double, likelihood->n_terms),
         .converged = true,
     };
 
-    search.rules.n = 0; /* there is no noise to estimate */
-    search.rules.tolerance += likelihood->rounding;
+    search.rules.n = 0; /* a round takes its noise as known */
     for (int term = 0; term < likelihood->n_terms; term++) {
         int j = sbl_term_feature(likelihood, term);
 
@@ -204,15 +259,10 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_desi
                                        !(settings->keep && settings->keep[j]);
     }
     search.mode = sbl_first_mode(&search, start);
-    find_mode(&search, ROUGH_TOLERANCE / 100);
-    climb_and_settle(&search);
-    if (search.converged && spreads && sbl_try_masked_features(&search, spreads)) {
-        find_mode(&search, FINAL_MODE_TOLERANCE);
-        climb_and_settle(&search);
-    }
-    if (likelihood->n_predictors > 1 && settings->selection == SBL_CALIBRATED && search.converged)
-        sbl_try_shared_variance(&search);
-    find_mode(&search, FINAL_MODE_TOLERANCE);
+    find_mode(&search, ROUGH_TOLERANCE / 100, drift_for(ROUGH_TOLERANCE));
+    if (isfinite(search.rules.tolerance))
+        choose_priors(&search);
+    sbl_mode_find(likelihood, &search.mode, FINAL_MODE_TOLERANCE);
     search.converged &= search.mode.converged;
     return search;
 }
@@ -220,6 +270,8 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_desi
 void sbl_laplace_search_free(sbl_laplace_search *search)
 {
     sbl_mode_free(search->env, &search->mode);
+    sbl_survey_free(search->env, &search->survey);
     sbl_free(search->env, search->records);
+    sbl_free(search->env, search->gains);
     sbl_free(search->env, search->candidates);
 }

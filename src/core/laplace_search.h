@@ -7,9 +7,12 @@
 #ifndef SBL_LAPLACE_SEARCH_H
 #define SBL_LAPLACE_SEARCH_H
 
-#include "laplace_mode.h"
+#include "laplace_survey.h"
 #include "posterior.h"
 #include "selection.h"
+
+/* In nats, for each γ that is fitted to the data. */
+#define SBL_VARIANCE_PRICE 1.0
 
 /* What the search knows about a term. */
 typedef struct sbl_term_record {
@@ -19,20 +22,37 @@ typedef struct sbl_term_record {
     double move;   /* the last change of its log γ */
 } sbl_term_record;
 
+/* How well the terms that are out have been scored at the present mode. */
+typedef enum sbl_scoring {
+    SBL_UNSCORED,
+    SBL_ROUGHLY_SCORED, /* a softmax's classes were taken one by one */
+    SBL_FULLY_SCORED,
+} sbl_scoring;
+
 typedef struct sbl_laplace_search {
     const sbl_env *env;
     sbl_likelihood *likelihood;
-    const sbl_design *design; /* the table's columns; its Gram matrix may be missing */
+    const sbl_design *design; /* the table's; its Gram matrix may be missing */
     const sbl_settings *settings;
     sbl_search rules;
     sbl_term_record *records;
     sbl_mode mode;
-    int n_candidates; /* terms that were in, or promising, when all were last scored */
+    sbl_scoring scoring;
+    sbl_survey survey; /* unless unscored, as is the next */
+    double *gains;     /* what each term that is out would gain at its best γ */
+    int n_candidates;  /* terms that were in, or promising, when all were last scored */
     int *candidates;
-    double dispersion; /* of counts; 1 unless they clearly vary more than Poisson's law allows */
     int64_t iterations;
     bool converged;
 } sbl_laplace_search;
+
+/* Runs the whole search. See laplace.h for `start`. */
+sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_settings *settings,
+                                      const sbl_posterior *start);
+void sbl_laplace_search_free(sbl_laplace_search *search);
+
+/* Takes over a mode, in place of the search's own. */
+void sbl_adopt_mode(sbl_laplace_search *search, sbl_mode mode);
 
 /* What the next feature must gain once this many are paid for. */
 double sbl_feature_price(const sbl_laplace_search *search, int n_paid_for);
@@ -44,38 +64,25 @@ double sbl_feature_price(const sbl_laplace_search *search, int n_paid_for);
  */
 int *sbl_find_payers(const sbl_laplace_search *search, int *n_paid_for);
 
-/* Flags the features that have a term in the mode, the intercept last, and counts all but that. */
-int sbl_flag_features(const sbl_likelihood *likelihood, const sbl_mode *mode, bool *flags);
+/* Scores the terms at least this well. The mode's Gram matrix and factor must be exact. */
+void sbl_score_terms(sbl_laplace_search *search, sbl_scoring scoring);
 
-/* What each allowed term that is out would gain at its best γ; 0 for the others. */
-double *sbl_score_terms(const sbl_laplace_search *search);
+/* Replaces the candidates from the scores, and tells whether any would pay its price. */
+bool sbl_choose_candidates(sbl_laplace_search *search);
 
-/* Scores all terms, and replaces the candidates. */
-void sbl_choose_candidates(sbl_laplace_search *search);
+/*
+ * The solver's answer among the mode's terms and the candidates, with weights to start from. It
+ * works from a Gram matrix with at most this drift.
+ */
+sbl_mode sbl_propose(sbl_laplace_search *search, double tolerance, double drift);
 
-/* The solver's answer among the mode's terms and the candidates, with weights to start from. */
-sbl_mode sbl_propose(sbl_laplace_search *search, double tolerance);
-
-/* The mode without a feature's terms, the other γ being as they are. */
-sbl_mode sbl_mode_without(sbl_likelihood *likelihood, const sbl_mode *mode, int feature);
-
-/* Runs the whole search, and leaves the likelihood at the mode. See laplace.h for `start`.
- * `spreads` is as sbl_unmask gives it, or NULL. */
-sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_design *design,
-                                      const sbl_settings *settings, const sbl_posterior *start,
-                                      const double *spreads);
-void sbl_laplace_search_free(sbl_laplace_search *search);
+/* Each term's γ with only the intercepts and kept features in. */
+double *sbl_flat_gamma(const sbl_laplace_search *search);
 
 /* The mode to begin from, not yet found: intercepts, kept features and a first guess. */
 sbl_mode sbl_first_mode(const sbl_laplace_search *search, const sbl_posterior *start);
 
-/*
- * Tries each masked feature (see masking.h) at the scale of its bulk, and tells whether the mode
- * has changed. The likelihood may be left away from the mode.
- */
-bool sbl_try_masked_features(sbl_laplace_search *search, const double *spreads);
-
-/* Replaces a softmax's mode with one that has every feature and one γ, if the evidence says so. */
+/* Replaces a softmax's mode with one whose classes share features and one γ, if that is better. */
 void sbl_try_shared_variance(sbl_laplace_search *search);
 
 #endif

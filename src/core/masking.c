@@ -1,11 +1,15 @@
 #include "masking.h"
 
+#include <float.h>
 #include <math.h>
 
-/* The bulk of a masked feature spreads over this range of shares; below it is rounding error. */
+/* The bulk of a masked feature spreads over less than this share of its SD. */
 #define WIDEST_BULK 0.2
-#define NARROWEST_BULK 1e-14
+/* Below this its prior variance would overflow. */
+#define NARROWEST_BULK 1e-100
 #define TRIMMING_PASSES 8
+/* The effect of one SD of a masked feature's bulk from which its second climb starts. */
+#define FIRST_BULK_EFFECT 1e-3
 
 typedef struct bulk {
     double center;
@@ -23,14 +27,14 @@ static bool may_be_masked(const sbl_column *column)
 }
 
 /* The values within 1.7 SDs of a centre, which leaves out a far group of up to a quarter. */
-static bulk trim(const sbl_table *table, int feature, bulk wider)
+static bulk trim(const sbl_laplace_table *table, int feature, bulk wider)
 {
     double weight = 0;
     bulk inner = {0, 0};
 
     for (int i = 0; i < table->n_rows; i++) {
-        double value = table->x[(size_t)i * table->n_features + feature];
-        double row_weight = table->weights ? table->weights[i] : 1;
+        double value = table->values[i * table->stride + table->place[feature]];
+        double row_weight = sbl_row_weight(table, i);
         double deviation = value - inner.center;
 
         if (!(fabs(value - wider.center) <= 1.7 * wider.sd && row_weight > 0))
@@ -43,36 +47,91 @@ static bulk trim(const sbl_table *table, int feature, bulk wider)
     return inner;
 }
 
-double *sbl_unmask(const sbl_env *env, sbl_table *table, sbl_design *design)
+void sbl_unmask(sbl_laplace_table *table)
 {
-    double *spreads = SBL_ZEROS(env, double, design->n_features);
+    for (int j = 0; j < table->n_features; j++) {
+        const sbl_column *column = &table->design.columns[j];
+        bulk most = {column->mean, column->sd};
 
-    for (int j = 0; j < design->n_features; j++) {
-        sbl_column *column = &design->columns[j];
-
-        if (!may_be_masked(column))
-            continue;
-
-        bulk all = {design->intercept ? 0 : column->mean / column->norm, column->sd / column->norm};
-        bulk most = all;
-
-        for (int pass = 0; pass < TRIMMING_PASSES && most.sd > NARROWEST_BULK * all.sd; pass++) {
+        for (int pass = 0; pass < TRIMMING_PASSES && may_be_masked(column); pass++) {
             bulk inner = trim(table, j, most);
 
-            sbl_check_interrupts(env);
+            sbl_check_interrupts(table->env);
             /* Trimming an ordinary spread takes only about a fifth off it. */
             if (!(inner.sd < most.sd / 2))
                 break;
             most = inner;
         }
-        if (!(most.sd < WIDEST_BULK * all.sd && most.sd > NARROWEST_BULK * all.sd))
+        /* A bulk that varies only in its last bits is a constant. */
+        if (!(most.sd < WIDEST_BULK * column->sd && most.sd > 4 * DBL_EPSILON * fabs(most.center)))
             continue;
-        spreads[j] = most.sd / all.sd;
-        if (!design->intercept)
-            continue;
-        column->mean += most.center * column->norm;
-        for (int i = 0; i < table->n_rows; i++)
-            table->x[(size_t)i * table->n_features + j] -= most.center;
+        table->bulk[j] = fmax(most.sd / column->sd, NARROWEST_BULK);
+        if (table->design.intercept)
+            table->center[table->place[j]] = most.center;
     }
-    return spreads;
+}
+
+static sbl_mode mode_with(const sbl_laplace_search *search, int feature, double added_gamma)
+{
+    sbl_likelihood *likelihood = search->likelihood;
+    double *gamma = SBL_ZEROS(search->env, double, likelihood->n_terms);
+
+    for (int k = 0; k < search->mode.size; k++)
+        gamma[search->mode.terms[k]] = search->mode.gamma[k];
+    for (int term = feature; term < likelihood->n_terms; term += search->design->n_features + 1)
+        gamma[term] = added_gamma;
+
+    sbl_mode mode = sbl_mode_from_gamma(likelihood, gamma, NULL);
+    double largest = 0;
+
+    /*
+     * Newton's method leaves a far row behind one unit of log odds at a time, and soon gains too
+     * little to go on. It has then found the direction, so leap ahead along it.
+     */
+    sbl_mode_find(likelihood, &mode, 1e-4);
+    for (int k = 0; k < mode.size; k++) {
+        if (sbl_term_feature(likelihood, mode.terms[k]) == feature)
+            largest = fmax(largest, fabs(mode.weights[k]) / sqrt(added_gamma));
+    }
+
+    sbl_mode leap = sbl_mode_copy(search->env, &mode);
+
+    for (int k = 0; largest > 0 && k < mode.size; k++) {
+        if (sbl_term_feature(likelihood, mode.terms[k]) == feature)
+            leap.weights[k] *= fmax(FIRST_BULK_EFFECT / largest, 1);
+    }
+    sbl_mode_find(likelihood, &leap, 1e-8);
+    sbl_mode_free(search->env, &mode);
+    sbl_free(search->env, gamma);
+    return leap;
+}
+
+bool sbl_try_masked_features(sbl_laplace_search *search)
+{
+    sbl_likelihood *likelihood = search->likelihood;
+    int m = search->design->n_features;
+    bool *in = SBL_ZEROS(search->env, bool, m + 1);
+    int n_in = sbl_flag_features(likelihood, &search->mode, in);
+    const double *spreads = likelihood->table->bulk;
+    bool added = false;
+
+    for (int j = 0; j < m; j++) {
+        if (spreads[j] == 1 || !search->records[j].allowed ||
+            (!in[j] && n_in >= search->rules.max_features))
+            continue;
+
+        sbl_mode trial = mode_with(search, j, likelihood->weight / spreads[j] / spreads[j]);
+        /* A feature that is in may have a weight that suits only its far values. */
+        double price = in[j] ? SBL_VARIANCE_PRICE : sbl_feature_price(search, n_in);
+
+        if (trial.log_evidence - search->mode.log_evidence > price) {
+            sbl_adopt_mode(search, trial);
+            added = true;
+            n_in += !in[j];
+        } else {
+            sbl_mode_free(search->env, &trial);
+        }
+    }
+    sbl_free(search->env, in);
+    return added;
 }

@@ -6,13 +6,16 @@
 #ifndef SBL_MASKING_H
 #define SBL_MASKING_H
 
-#include "design.h"
+#include "laplace_search.h"
 
 /*
- * The table holds the design's columns, without row weights. Returns, for each masked feature, the
- * SD of the bulk of its values as a share of that of them all, and 0 for the others. With an
- * intercept, a masked feature is centred on its bulk, which becomes its mean in the design.
+ * Sets table->bulk, for each masked feature, to the SD of the bulk of its values as a share of that
+ * of them all; it stays 1 for the others. With an intercept, a masked feature is centred on its
+ * bulk. No feature may have been loaded yet.
  */
-double *sbl_unmask(const sbl_env *env, sbl_table *table, sbl_design *design);
+void sbl_unmask(sbl_laplace_table *table);
+
+/* Tries each masked feature at the scale of its bulk, and tells whether the mode has changed. */
+bool sbl_try_masked_features(sbl_laplace_search *search);
 
 #endif

@@ -75,8 +75,8 @@ sbl_solution sbl_kept_solution(const sbl_env *env, const sbl_design *design,
  * Every feature with a flat prior, evaluated. A column that passed as independent by rounding error
  * alone would make the start, and so the model, depend on the order of the rows.
  */
-static sbl_solution least_squares(const sbl_env *env, const sbl_design *design,
-                                  const sbl_settings *settings, const sbl_search *search)
+sbl_solution sbl_least_squares(const sbl_env *env, const sbl_design *design,
+                               const sbl_settings *settings, const sbl_search *search)
 {
     bool *dependent = SBL_ZEROS(env, bool, design->n_features);
 
@@ -183,7 +183,7 @@ static void try_other_starts(const sbl_env *env, const sbl_design *design,
     if (!tall && !(priced && n_columns < design->n - 1.5))
         return;
 
-    sbl_solution full = least_squares(env, design, settings, search);
+    sbl_solution full = sbl_least_squares(env, design, settings, search);
 
     try_start(env, design, search, sbl_full_start(env, design, search, &full), best);
     if (priced && gain_of_pruned(design, search, best, &full) > DECISIVE_GAIN)

@@ -12,6 +12,10 @@ sbl_search sbl_search_for(const sbl_env *env, const sbl_design *design,
 sbl_solution sbl_kept_solution(const sbl_env *env, const sbl_design *design,
                                const sbl_settings *settings, const sbl_search *search);
 
+/* Every feature that does not depend on earlier ones, with a flat prior, evaluated. */
+sbl_solution sbl_least_squares(const sbl_env *env, const sbl_design *design,
+                               const sbl_settings *settings, const sbl_search *search);
+
 /* Searches from each start that can help, and returns the best solution, evaluated. */
 sbl_solution sbl_select(const sbl_env *env, const sbl_design *design, const sbl_settings *settings,
                         const sbl_search *search);

@@ -29,11 +29,9 @@ static void require_room_to_solve(const FitState *state)
 {
     const sbl_data *data = &state->data;
     const sbl_env *env = &state->memory->env;
-    int width = data->n_dense + data->n_indicators;
 
     if (data->n_rows % ROWS_BETWEEN_CHECKS == 0 && !state->plan->options->settings.kernel)
-        env->require_memory(env->context, sizeof(double) * data->n_rows * width +
-                                              sbl_laplace_memory(data->n_rows, width, 0));
+        env->require_memory(env->context, sbl_laplace_memory(data));
 }
 
 static double check_count(double count)

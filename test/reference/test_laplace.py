@@ -58,9 +58,10 @@ def test_mode_evidence_and_covariance(db, classes, shape, options):
     x = x * np.geomspace(0.5, 5, shape[1]) + 0.2
     model = fit(db, x, y, classes, **options)
     assert 0 < len(model.relevant) <= options.get("max_features", 20)
-    model.covariance /= model.details.get("dispersion", 1)
     intercept = options.get("intercept", True)
-    assert_matches(model, laplace(x, y, model.gamma, classes, intercept=intercept), classes)
+    dispersion = model.details.get("dispersion", 1)
+    dense = laplace(x, y, model.gamma, classes, intercept=intercept, dispersion=dispersion)
+    assert_matches(model, dense, classes)
 
 
 @pytest.mark.parametrize("classes", KINDS)

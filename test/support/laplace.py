@@ -53,14 +53,21 @@ def laplace(
     weight: Array | None = None,
     offset: Array | float = 0.0,
     intercept: bool = True,
+    dispersion: float = 1.0,
 ) -> SimpleNamespace:
     """The posterior at prior variances `gamma`; `classes` is 0 for counts.
 
     Its parameters are the weights whose gamma is not 0, then the intercepts. A softmax leaves out
-    the first class's intercept. `weight` counts rows.
+    the first class's intercept. `weight` counts rows. A `dispersion` gives Efron's double Poisson.
     """
     gamma = np.atleast_2d(gamma)
     weight = np.ones(len(y)) if weight is None else weight
+    constant = 0.0
+    if dispersion != 1:
+        constant = weight @ (
+            (1 - 1 / dispersion) * stats.poisson.logpmf(y, y) - np.log(dispersion) / 2
+        )
+    weight = weight / dispersion
     predictors, features = gamma.shape
     mean = np.average(x, axis=0, weights=weight) * intercept
     sd = np.sqrt(np.average((x - mean) ** 2, axis=0, weights=weight))
@@ -103,5 +110,8 @@ def laplace(
         intercept=full[:, -1],
         covariance=linalg.inv(hessian),
         size=np.count_nonzero(gamma),
-        log_evidence=log_prior - cost - 0.5 * np.linalg.slogdet(hessian / (2 * np.pi))[1],
+        log_evidence=constant
+        + log_prior
+        - cost
+        - 0.5 * np.linalg.slogdet(hessian / (2 * np.pi))[1],
     )

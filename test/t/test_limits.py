@@ -68,7 +68,8 @@ REFUSED = {
         TOO_MUCH_MEMORY,
     ),
     "memory for many classes": (
-        f"sbl_fit_classifier(ARRAY[sin(i)], i % 256) FROM {rows(100000)}",
+        "sbl_fit_classifier(ARRAY(SELECT sin(i * j) FROM generate_series(1, 40) j), i % 256, "
+        f"""'{{"keep": {list(range(1, 41))}}}') FROM {rows(1000)}""",
         TOO_MUCH_MEMORY,
     ),
     **{
