@@ -1,12 +1,12 @@
 \pset footer off
 
 -- Every fifth patient is held out.
-CREATE TABLE patients AS SELECT row_number() OVER () AS id, * FROM diabetes;
+CREATE TEMP TABLE patients AS SELECT row_number() OVER () AS id, * FROM diabetes;
 
 \echo Which of ten measurements predict how diabetes progresses in a year?
 \echo
 \set ECHO queries
-CREATE TABLE model AS
+CREATE TEMP TABLE model AS
 SELECT sbl_fit(p, 'progression', '{"exclude": ["id"]}') AS m FROM patients p WHERE id % 5 <> 0;
 SELECT sbl_summary(m) FROM model \gset
 \set ECHO none
@@ -14,7 +14,7 @@ SELECT sbl_summary(m) FROM model \gset
 \echo :sbl_summary
 \echo
 
-CREATE VIEW held_out AS
+CREATE TEMP VIEW held_out AS
 SELECT id, progression, i.* FROM model, patients p, sbl_predict_interval_row(m, p) i
 WHERE id % 5 = 0;
 

@@ -1,6 +1,7 @@
 """Runs the ```sql blocks of each page, in order, in a new database that has the sample tables."""
 
 import re
+from collections import Counter
 
 import pytest
 from support import ROOT
@@ -11,6 +12,13 @@ def examples(page):
 
 
 PAGES = sorted(str(p.relative_to(ROOT)) for p in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def test_a_reader_can_follow_every_page_in_one_database():
+    script = "".join(block for page in PAGES for block in examples(page))
+    created = Counter(re.findall(r"CREATE (?:TABLE|VIEW) (\w+)", script))
+    assert len(created) > 10
+    assert [name for name, count in created.items() if count > 1] == []
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])

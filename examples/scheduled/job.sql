@@ -71,6 +71,14 @@ CREATE TRIGGER updated_to AFTER UPDATE ON sales
 CREATE TRIGGER deleted AFTER DELETE ON sales
     REFERENCING OLD TABLE AS touched EXECUTE FUNCTION mark_days();
 
+CREATE FUNCTION mark_all_days() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    INSERT INTO stale_days SELECT DISTINCT store, day FROM sales;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER truncated BEFORE TRUNCATE ON sales EXECUTE FUNCTION mark_all_days();
+
 -- Replaces the statistics of the marked days, and returns their stores.
 CREATE FUNCTION refresh_statistics() RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN

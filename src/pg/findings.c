@@ -22,8 +22,18 @@ const char *class_of_output(const Model *model, int output)
     return model->classes.names[model->core.n_outputs > 1 ? output : model->classes.count - 1];
 }
 
-const char *pruning_reason(const Model *model, int cause)
+bool is_crowded_out(const Model *model, int cause, double gain)
 {
+    return cause == SBL_NO_EVIDENCE && gain > STRONG_GAIN && model->options &&
+           json_field(&model->options->root, "max_features") &&
+           model->core.outputs->n_relevant >=
+               json_get_number(&model->options->root, "max_features");
+}
+
+const char *pruning_reason(const Model *model, int cause, double gain)
+{
+    if (is_crowded_out(model, cause, gain))
+        return "over max_features";
     if (cause >= 0)
         return psprintf("redundant with %s", feature_name(model, cause));
     return cause == SBL_CONSTANT ? "constant" : "no evidence";

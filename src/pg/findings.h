@@ -5,6 +5,8 @@
 #include "model.h"
 
 #define DEFAULT_LEVEL 0.95
+/* In nats: odds of 20 to 1. */
+#define STRONG_GAIN 3
 
 /* A number that has no meaning is NaN, here and in ColumnFinding. */
 typedef struct WeightFinding {
@@ -38,8 +40,11 @@ char *feature_name(const Model *model, int feature);
 /* The class that an output speaks for. NULL unless the model is a classifier. */
 const char *class_of_output(const Model *model, int output);
 
+/* Whether a pruned feature with this cause and gain is out only for lack of room. */
+bool is_crowded_out(const Model *model, int cause, double gain);
+
 /* A cause of diagnosis.h, in words. */
-const char *pruning_reason(const Model *model, int cause);
+const char *pruning_reason(const Model *model, int cause, double gain);
 
 /* The pruned features that could replace this one, with or without other levels of its own set. */
 NameList substitutes_of(const Model *model, int feature, bool own_levels);

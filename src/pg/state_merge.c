@@ -61,14 +61,18 @@ static const char *unmatched_column(const FitPlan *ours, const FitPlan *theirs)
     return NULL;
 }
 
-/* Only the columns that remain matter, so a table may gain one that later statistics exclude. */
-static Jsonb *options_but_exclude(const FitPlan *plan)
+static Jsonb *without_key(Jsonb *json, const char *key)
+{
+    return DatumGetJsonbP(
+        DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(json), CStringGetTextDatum(key)));
+}
+
+/* Only the resulting columns must match, so a table may gain one that later statistics exclude. */
+static Jsonb *options_but_columns(const FitPlan *plan)
 {
     Jsonb *json = plan->options->json;
 
-    return json ? DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(json),
-                                                     CStringGetTextDatum("exclude")))
-                : NULL;
+    return json ? without_key(without_key(json, "exclude"), "categorical") : NULL;
 }
 
 static void check_plans(const FitPlan *ours, const FitPlan *theirs)
@@ -79,7 +83,7 @@ static void check_plans(const FitPlan *ours, const FitPlan *theirs)
         report_mismatch("families", family_names[ours->options->settings.family],
                         family_names[theirs->options->settings.family]);
     if (!options_are_equal(ours->options->json, theirs->options->json) &&
-        !options_are_equal(options_but_exclude(ours), options_but_exclude(theirs)))
+        !options_are_equal(options_but_columns(ours), options_but_columns(theirs)))
         report_mismatch("options", options_text(ours->options->json),
                         options_text(theirs->options->json));
 

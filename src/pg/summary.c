@@ -249,8 +249,9 @@ static void add_legend(Report *report)
     }
     if (core->n_outputs > 1)
         add_paragraph(report->page, "Score", "one class's score less another's is their log odds");
-    add_paragraph(report->page, "Gain",
-                  "the log evidence lost without the feature; over 3 is strong");
+    add_paragraph(
+        report->page, "Gain",
+        "the log evidence lost without the feature; over " CppAsString2(STRONG_GAIN) " is strong");
     add_paragraph(report->page, "Effect",
                   psprintf("the change for one SD of the feature, in %s", unit));
 }
@@ -318,6 +319,7 @@ static void list_left_out(Report *report)
     NameList unusable = empty_list(report->n_columns);
     NameList constant = empty_list(report->n_columns);
     NameList redundant = empty_list(report->n_columns);
+    NameList crowded_out = empty_list(report->n_columns);
     NameList unsupported = empty_list(report->n_columns);
 
     for (int c = report->n_relevant_columns; c < report->n_columns; c++) {
@@ -328,6 +330,8 @@ static void list_left_out(Report *report)
             unusable.names[unusable.count++] = psprintf("%s (%s)", name, column->left_out);
         else if (column->cause == SBL_CONSTANT)
             constant.names[constant.count++] = name;
+        else if (is_crowded_out(model, column->cause, column->gain))
+            crowded_out.names[crowded_out.count++] = name;
         else if (column->cause == SBL_NO_EVIDENCE)
             unsupported.names[unsupported.count++] = name;
         else
@@ -335,6 +339,7 @@ static void list_left_out(Report *report)
                 psprintf("%s (with %s)", name, feature_name(model, column->cause));
     }
     add_blank_line(report->page);
+    add_labelled_list(report->page, "No room", crowded_out);
     add_labelled_list(report->page, "No evidence", unsupported);
     add_labelled_list(report->page, "Redundant", redundant);
     add_labelled_list(report->page, "Constant", constant);

@@ -29,8 +29,9 @@ static void emit_weight(FunctionCallInfo fcinfo, const Model *model, int output,
     put_estimate(&row, finding->weight);
     put_number(&row, finding->weight.mean * finding->scale);
     put_number(&row, finding->gain);
-    put_text(&row,
-             finding->relevant ? NULL : pruning_reason(model, model->core.diagnosis.cause[j]));
+    put_text(&row, finding->relevant
+                       ? NULL
+                       : pruning_reason(model, model->core.diagnosis.cause[j], finding->gain));
     put_datum(&row, text_array(&substitutes));
     put_text(&row, class_of_output(model, output));
     emit_row(fcinfo, &row);
@@ -75,7 +76,7 @@ Datum sbl_columns(PG_FUNCTION_ARGS)
         put_number(&row, column->gain);
         put_text(&row, column->n_relevant > 0 ? NULL
                        : column->left_out     ? column->left_out
-                                              : pruning_reason(model, column->cause));
+                                              : pruning_reason(model, column->cause, column->gain));
         put_datum(&row, text_array(&column->stands_for));
         put_nullable(&row, Int32GetDatum(i + 1), column->n_relevant == 0);
         put_text(&row, column->kind);

@@ -65,7 +65,8 @@ def test_demo_from_a_clone(server, checkout, tmp_path):
     clone = tmp_path / "clone"
     server.run("git", "clone", "-q", checkout.as_uri(), clone)
     shutil.rmtree(checkout)
-    question = r"SELECT 'converged ' || (m).converged FROM model; \echo socket :HOST"
+    question = r"""SELECT 'converged ' || (sbl_fit(i, 'petal_width')).converged FROM iris i;
+        \echo socket :HOST"""
     output = server.run(clone / "scripts/demo", "--psql", stdin=question)
     assert re.search(r"^ *bmi\b", output, re.M)
     assert "converged true" in output

@@ -198,6 +198,7 @@ def test_summary_shows_least_squares_when_every_feature_is_kept(db):
         ("sbl_fit(ARRAY[a, b], CASE WHEN i > 7 THEN a + c END)", ["193 used, 7 skipped"]),
         ("sbl_fit(ARRAY[a, b], a + b + c, '{\"max_iterations\": 1}')", ["NOT CONVERGED"]),
         ("sbl_fit(ARRAY[a, b], c, '{\"keep\": [1, 2]}') FILTER (WHERE i < 4)", ["so few rows"]),
+        ("sbl_fit(ARRAY[a, b], 2 * a + b + c, '{\"max_features\": 1}')", ["No room x2"]),
         ("sbl_fit(ARRAY[a], 4)", ["the target is constant", "0 relevant of 1"]),
         ("sbl_fit(ARRAY[a], b) FILTER (WHERE i = 1)", ["1 used", "(intercept)"]),
         ('sbl_fit(ARRAY[a], 4, \'{"kernel": "rbf"}\')', ["0 relevance vectors"]),
@@ -236,6 +237,14 @@ def test_the_sd_of_a_softmax_weight_is_that_of_a_contrast(db):
         contrasts = np.eye(3) - precision / precision.sum()
         covariance = contrasts @ model.covariance[np.ix_(place[:, j], place[:, j])] @ contrasts.T
         assert_allclose(found.reshape(3, 4)[:, j].astype(float), np.diag(covariance) ** 0.5, 1e-6)
+
+
+def test_a_feature_that_max_features_shuts_out_does_not_lack_evidence(db):
+    x = np.random.default_rng(4).normal(size=(200, 4))
+    model = db.fit(x[:, :3], x @ [2, 1, 0, 1], max_features=1)
+    for function in ("sbl_weights", "sbl_columns"):
+        reasons = db.column(f"SELECT reason FROM {function}(%s::sbl_model)", model.literal)
+        assert list(reasons) == [None, "over max_features", "no evidence"]
 
 
 def test_summary_counts_the_rows_of_a_rare_level(db):

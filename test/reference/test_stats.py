@@ -1,6 +1,7 @@
 """However rows are split, decayed and merged, their statistics give the model of the rows."""
 
 import numpy as np
+import psycopg
 import pytest
 from support import linear_problem
 from support.compare import assert_close, assert_same_model
@@ -198,3 +199,12 @@ def test_score_follows_the_rules_for_nulls_and_unseen_levels(db, trained_on, hel
         FROM t WHERE {trained_on}""")
     statistics = """sbl_stats_agg(t, 'y', '{"weight": "w"}')"""
     assert_scores_as_the_rows_do(db, statistics, "sbl_predict_row(m, t)", held_out)
+
+
+def test_lists_of_columns_may_come_in_any_order(db):
+    part = "(SELECT sbl_stats_agg(t, 'y', %s::jsonb) FROM (SELECT %s::int AS a, 0 AS b, 1 AS y) t)"
+    query = f"SELECT (sbl_solve({part} + {part})).feature_names"
+    names = db.value(query, {"categorical": ["a", "b"]}, 1, {"categorical": ["b", "a"]}, 2)
+    assert names == ["a=1", "a=2", "b=0"]
+    with pytest.raises(psycopg.DataError, match="different columns"):
+        db.value(query, {"categorical": ["a", "b"]}, 1, {"categorical": ["b"]}, 2)

@@ -158,3 +158,9 @@ def test_a_model_that_fails_on_fresh_rows_is_not_promoted(job):
         "SELECT promoted, rmse > 1.5 * incumbent_rmse FROM models ORDER BY id DESC LIMIT 1"
     ) == (False, True)
     assert job.db.value(serving) == before
+
+
+def test_a_table_that_is_emptied_and_loaded_again(job):
+    job.db.execute("TRUNCATE sales; CALL sell(1, 3)")
+    job.db.execute("SELECT nightly()")
+    job.assert_every_row_counts_once()
