@@ -159,12 +159,13 @@ static bool standardize(const sbl_env *env, const sbl_design *design, const sbl_
         sbl_check_interrupts(env);
         block = table_block(table, values, width, first);
         memcpy(origin, mean, width * sizeof(double));
-        weight += sbl_block_means(&block, width, origin, weight, mean, minimum, maximum);
+        weight +=
+            sbl_block_means(&block, width, origin, weight, (sbl_totals){mean, minimum, maximum});
     }
     for (int first = 0; first < table->n_rows; first += block.n_rows) {
         sbl_check_interrupts(env);
         block = table_block(table, values, width, first);
-        sbl_block_center(&block, width, mean);
+        sbl_block_center(&block, width, mean, (sbl_totals){origin, minimum, maximum});
         add_squares(&block, width, squares);
     }
 

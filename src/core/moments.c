@@ -1,7 +1,8 @@
 /*
- * Both ways of adding rows first move the old sums to the mean of all the rows, and then add the
+ * Adding or merging rows first moves the old sums to the mean of all the rows, and then adds the
  * new rows' sums about that same mean. This is the pairwise update of Chan, Golub and LeVeque
- * (1983): it only adds squares of deviations, so a large offset cancels nothing.
+ * (1983): it only adds squares of deviations, so a large offset cancels nothing. A block that is
+ * lighter than the old rows is added about their mean instead, and the sums move afterwards.
  */
 #include "moments.h"
 
@@ -106,6 +107,17 @@ static void unshift_missing(sbl_moments *moments, const int *missing, const doub
     }
 }
 
+/* Adds `weight` times the square of a shift to the comoments, and the shift to each row's cross. */
+static void shift_sums(sbl_moments *moments, double weight, const double *shift)
+{
+    int n = moments->n_dense;
+
+    cblas_dsyr(CblasColMajor, CblasLower, n, weight, shift, 1, moments->comoment, n);
+    for (int l = 0; l < moments->n_indicators; l++)
+        cblas_daxpy(n, sbl_indicator_weight(moments, l), shift, 1, moments->cross + (size_t)l * n,
+                    1);
+}
+
 /* Restates the sums as deviations from `mean`. `shift` is scratch space. */
 static void move_mean(sbl_moments *moments, const int *missing, const double *mean, double *shift)
 {
@@ -117,78 +129,90 @@ static void move_mean(sbl_moments *moments, const int *missing, const double *me
     }
     if (moments->n_rows == 0)
         return;
-    cblas_dsyr(CblasColMajor, CblasLower, n, moments->weight, shift, 1, moments->comoment, n);
     if (missing)
         unshift_missing(moments, missing, shift);
-    for (int l = 0; l < moments->n_indicators; l++)
-        cblas_daxpy(n, sbl_indicator_weight(moments, l), shift, 1, moments->cross + (size_t)l * n,
-                    1);
+    shift_sums(moments, moments->weight, shift);
 }
 
-SBL_VECTORIZED
-static void sum_rows(const sbl_block *block, int n, const double *restrict origin,
-                     double *restrict sum, double *restrict minimum, double *restrict maximum)
+/*
+ * Sums the deviations from `origin` and widens the ranges, with one load and store of these totals
+ * for several rows. With `centre`, the deviations replace the values, as in sbl_block_center.
+ */
+static inline void visit_rows(const sbl_block *block, int first, int count, int n,
+                              const double *restrict origin, sbl_totals totals, bool centre)
 {
-    /* Several rows for each load and store of the totals. Past the end, a row has no weight. */
-    for (int first = 0; first < block->n_rows; first += ROWS_AT_ONCE) {
-        const double *values[ROWS_AT_ONCE];
-        double weights[ROWS_AT_ONCE];
+    double *values = block->values + (size_t)first * n;
+    double roots[ROWS_AT_ONCE];
 
-        for (int r = 0; r < ROWS_AT_ONCE; r++) {
-            int row = SBL_MIN(first + r, block->n_rows - 1);
-
-            values[r] = block->values + (size_t)row * n;
-            weights[r] = row < first + r ? 0 : block->weights ? block->weights[row] : 1;
-        }
+    for (int r = 0; r < count; r++)
+        roots[r] = block->weights ? sqrt(block->weights[first + r]) : 1;
 #pragma omp simd
-        for (int d = 0; d < n; d++) {
-            double total = sum[d];
-            double least = minimum[d];
-            double most = maximum[d];
+    for (int d = 0; d < n; d++) {
+        double total = totals.sum[d];
+        double least = totals.minimum[d];
+        double most = totals.maximum[d];
 
+        for (int r = 0; r < count; r++) {
+            double value = values[(size_t)r * n + d];
+            double deviation = value == value ? roots[r] * (value - origin[d]) : 0;
+
+            total += roots[r] * deviation;
             /* In this order of arguments, a missing value leaves the range as it is. */
-            for (int r = 0; r < ROWS_AT_ONCE; r++) {
-                total += weights[r] * (values[r][d] - origin[d]);
-                least = SBL_MIN(values[r][d], least);
-                most = SBL_MAX(values[r][d], most);
-            }
-            sum[d] = total;
-            minimum[d] = least;
-            maximum[d] = most;
+            least = SBL_MIN(value, least);
+            most = SBL_MAX(value, most);
+            if (centre)
+                values[(size_t)r * n + d] = deviation;
         }
+        totals.sum[d] = total;
+        totals.minimum[d] = least;
+        totals.maximum[d] = most;
     }
 }
 
-double sbl_block_means(const sbl_block *block, int n_dense, const double *origin, double old_weight,
-                       double *mean, double *minimum, double *maximum)
+static inline void visit_block(const sbl_block *block, int n, const double *origin,
+                               sbl_totals totals, bool centre)
 {
-    double weight = block->weights ? cblas_dasum(block->n_rows, block->weights, 1) : block->n_rows;
+    int row = 0;
 
-    memset(mean, 0, n_dense * sizeof(double));
-    sum_rows(block, n_dense, origin, mean, minimum, maximum);
+    memset(totals.sum, 0, n * sizeof(double));
+    for (; row + ROWS_AT_ONCE <= block->n_rows; row += ROWS_AT_ONCE)
+        visit_rows(block, row, ROWS_AT_ONCE, n, origin, totals, centre);
+    for (; row < block->n_rows; row++)
+        visit_rows(block, row, 1, n, origin, totals, centre);
+}
+
+static double block_weight(const sbl_block *block)
+{
+    return block->weights ? cblas_dasum(block->n_rows, block->weights, 1) : block->n_rows;
+}
+
+SBL_VECTORIZED
+static void sum_rows(const sbl_block *block, int n, const double *origin, sbl_totals totals)
+{
+    visit_block(block, n, origin, totals, false);
+}
+
+double sbl_block_means(const sbl_block *block, int n_dense, const double *origin, double old_weight,
+                       sbl_totals totals)
+{
+    double weight = block_weight(block);
+    double *mean = totals.sum;
+
+    sum_rows(block, n_dense, origin, totals);
     for (int d = 0; d < n_dense; d++)
         mean[d] = origin[d] + (weight > 0 ? mean[d] / (old_weight + weight) : 0);
     return weight;
 }
 
 SBL_VECTORIZED
-static void center_rows(const sbl_block *block, int n, const double *restrict mean)
+static void center_rows(const sbl_block *block, int n, const double *origin, sbl_totals totals)
 {
-    for (int row = 0; row < block->n_rows; row++) {
-        double *restrict values = block->values + (size_t)row * n;
-        double root = block->weights ? sqrt(block->weights[row]) : 1;
-
-        for (int d = 0; d < n; d++) {
-            double deviation = root * (values[d] - mean[d]);
-
-            values[d] = values[d] == values[d] ? deviation : 0;
-        }
-    }
+    visit_block(block, n, origin, totals, true);
 }
 
-void sbl_block_center(const sbl_block *block, int n_dense, const double *mean)
+void sbl_block_center(const sbl_block *block, int n_dense, const double *mean, sbl_totals totals)
 {
-    center_rows(block, n_dense, mean);
+    center_rows(block, n_dense, mean, totals);
 }
 
 /* The mean of column d over the old rows and the block, skipping missing values. */
@@ -243,25 +267,54 @@ static const int32_t *add_indicators(const sbl_env *env, sbl_moments *moments,
     return list;
 }
 
-const int32_t *sbl_moments_add(const sbl_env *env, sbl_moments *moments, const int *missing,
-                               const sbl_block *block)
+/* Moves the mean to that of the old rows and the block together. */
+static void anticipate_mean(sbl_moments *moments, const int *missing, const sbl_block *block,
+                            sbl_totals totals)
 {
     int n = moments->n_dense;
-    double *mean = SBL_NEW(env, double, 2 * (size_t)n);
-    double weight = sbl_block_means(block, n, moments->weight > 0 ? moments->mean : block->values,
-                                    moments->weight, mean, moments->minimum, moments->maximum);
+    double *mean = totals.sum;
 
+    sbl_block_means(block, n, moments->weight > 0 ? moments->mean : block->values, moments->weight,
+                    totals);
     for (int d = 0; missing && d < n; d++) {
         if (missing[d] != SBL_NONE)
             mean[d] = mean_of_present(moments, missing, block, d);
     }
     move_mean(moments, missing, mean, mean + n);
-    center_rows(block, n, mean);
+}
+
+/* Moves the mean to where the deviations, which now add up to `sum`, add up to 0. */
+static void correct_mean(sbl_moments *moments, double *sum)
+{
+    for (int d = 0; d < moments->n_dense; d++) {
+        sum[d] /= -moments->weight;
+        moments->mean[d] -= sum[d];
+    }
+    shift_sums(moments, -moments->weight, sum);
+}
+
+const int32_t *sbl_moments_add(const sbl_env *env, sbl_moments *moments, const int *missing,
+                               const sbl_block *block)
+{
+    int n = moments->n_dense;
+    double weight = block_weight(block);
+    sbl_totals totals = {SBL_NEW(env, double, 2 * (size_t)n), moments->minimum, moments->maximum};
+    /* Then the old mean serves as the origin, which saves a pass and cancels at most one bit. */
+    bool is_light = !missing && weight < moments->weight;
+
+    if (!is_light)
+        anticipate_mean(moments, missing, block, totals);
+    center_rows(block, n, moments->mean, totals);
     sbl_syrk(env, n, block->n_rows, 1, block->values, n, 1, moments->comoment, n);
     moments->weight += weight;
     moments->n_rows += block->n_rows;
-    sbl_free(env, mean);
-    return block->indicators ? add_indicators(env, moments, block) : NULL;
+
+    const int32_t *end = block->indicators ? add_indicators(env, moments, block) : NULL;
+
+    if (is_light)
+        correct_mean(moments, totals.sum);
+    sbl_free(env, totals.sum);
+    return end;
 }
 
 /* Sets the indicator of a column that is missing from every row. */

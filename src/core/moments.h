@@ -52,15 +52,22 @@ void sbl_moments_free(const sbl_env *env, sbl_moments *moments);
 /* Raises the number of indicators. The new ones are off in every row so far. */
 void sbl_moments_reserve(const sbl_env *env, sbl_moments *moments, int n_indicators);
 
+/* What a pass over a block gives for each dense column. It sets the sums and widens the ranges. */
+typedef struct sbl_totals {
+    double *sum; /* of weighted deviations */
+    double *minimum;
+    double *maximum;
+} sbl_totals;
+
 /*
- * Finds the column means of the block together with old rows of mean `origin`, and widens the
- * ranges. With no old rows, any row serves as the origin. Returns the block's weight.
+ * Gives, in place of the sums, the column means of the block together with old rows of mean
+ * `origin`. With no old rows, any row serves as the origin. Returns the block's weight.
  */
 double sbl_block_means(const sbl_block *block, int n_dense, const double *origin, double old_weight,
-                       double *mean, double *minimum, double *maximum);
+                       sbl_totals totals);
 
 /* Replaces each value with its deviation from `mean`, times the root of its row's weight. */
-void sbl_block_center(const sbl_block *block, int n_dense, const double *mean);
+void sbl_block_center(const sbl_block *block, int n_dense, const double *mean, sbl_totals totals);
 
 /*
  * `missing` gives each dense column's missing indicator or SBL_NONE, and is NULL if none has one.
