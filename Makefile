@@ -35,6 +35,7 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
 src/core/%.o: override CFLAGS += -O3 -fvisibility=hidden
+src/pg/numbers.o: override CFLAGS += -O3
 
 $(DATA_built): $(sort $(wildcard sql/install/*.sql))
 	cat $^ > $@

@@ -6,6 +6,10 @@ CREATE FUNCTION sbl_fit_final(sbl_stats) RETURNS sbl_model
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
 COMMENT ON FUNCTION sbl_fit_final IS 'aggregate final function';
 
+CREATE FUNCTION sbl_step_support(internal) RETURNS internal
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION sbl_step_support IS 'planner support for the transition functions';
+
 -- Creates the five forms of a fitting aggregate, and their transition functions unless another
 -- aggregate already has. Those are the C functions `steps`_array_step and `steps`_row_step.
 -- It is dropped at the end of this script.
@@ -28,7 +32,7 @@ BEGIN
         -- The cost makes the planner choose a parallel plan.
         EXECUTE format(
             'CREATE OR REPLACE FUNCTION %I(sbl_stats, %s) RETURNS sbl_stats '
-            'AS %L LANGUAGE c IMMUTABLE PARALLEL SAFE COST 20',
+            'AS %L LANGUAGE c IMMUTABLE PARALLEL SAFE COST 20 SUPPORT sbl_step_support',
             step, form.arguments, 'MODULE_PATHNAME');
         EXECUTE format('COMMENT ON FUNCTION %I(sbl_stats, %s) IS %L',
             step, form.arguments, 'aggregate transition function');

@@ -1,4 +1,5 @@
 /* The support functions that every fitting aggregate shares. */
+#include "feed.h"
 #include "model.h"
 
 #include "utils/builtins.h"
@@ -79,7 +80,7 @@ static pg_noinline FitState *start_group(FunctionCallInfo fcinfo, sbl_family fam
 }
 
 /* (state, x, y), (state, x, y, options) or (state, x, y, weight, options) */
-static inline Datum array_step(FunctionCallInfo fcinfo, sbl_family family)
+static inline FitState *array_step(FunctionCallInfo fcinfo, sbl_family family)
 {
     FitState *state = current_state(fcinfo);
     bool weighted = PG_NARGS() == 5;
@@ -95,11 +96,11 @@ static inline Datum array_step(FunctionCallInfo fcinfo, sbl_family family)
     else
         state_add_array(state, PG_GETARG_DATUM(1), PG_GETARG_DATUM(2),
                         weighted ? PG_GETARG_FLOAT8(3) : 1);
-    return state_to_datum(state);
+    return state;
 }
 
 /* (state, row, target) or (state, row, target, options) */
-static Datum row_step(FunctionCallInfo fcinfo, sbl_family family)
+static FitState *row_step(FunctionCallInfo fcinfo, sbl_family family)
 {
     FitState *state = current_state(fcinfo);
 
@@ -120,7 +121,7 @@ static Datum row_step(FunctionCallInfo fcinfo, sbl_family family)
             MemoryContextSwitchTo(caller);
         }
         state->rows_skipped++;
-        return state_to_datum(state);
+        return state;
     }
     if (unlikely(!state))
         state = start_group(fcinfo, family, row, target);
@@ -135,44 +136,71 @@ static Datum row_step(FunctionCallInfo fcinfo, sbl_family family)
     if (family == SBL_CLASSES && !state->labels)
         state->labels = labels_create(state->memory, state->plan->target_attribute->declared_type,
                                       state->plan->target);
-    state_add_row(state, row);
+    read_row(state->plan->reader, row);
+    state_add_row(state);
+    return state;
+}
+
+typedef FitState *(*Step)(FunctionCallInfo fcinfo, sbl_family family);
+
+/* Takes this row, and after a group's first row all the others too if a feed offers them. */
+static pg_attribute_always_inline Datum take_rows(FunctionCallInfo fcinfo, Step step,
+                                                  sbl_family family)
+{
+    bool is_first = PG_ARGISNULL(0);
+    FitState *state = step(fcinfo, family);
+    Feed *feed = unlikely(is_first) ? feed_of(fcinfo) : NULL;
+
+    if (feed) {
+        MemoryContext caller = CurrentMemoryContext;
+
+        fcinfo->args[0] = (NullableDatum){state_to_datum(state), false};
+        if (step == row_step && feed_has_columns(feed)) {
+            while (feed_columns(feed, state->plan->reader))
+                state_add_row(state);
+        } else {
+            while (feed_arguments(feed, fcinfo))
+                step(fcinfo, family);
+        }
+        MemoryContextSwitchTo(caller);
+    }
     return state_to_datum(state);
 }
 
 PG_FUNCTION_INFO_V1(sbl_array_step);
 Datum sbl_array_step(PG_FUNCTION_ARGS)
 {
-    return array_step(fcinfo, SBL_GAUSSIAN);
+    return take_rows(fcinfo, array_step, SBL_GAUSSIAN);
 }
 
 PG_FUNCTION_INFO_V1(sbl_row_step);
 Datum sbl_row_step(PG_FUNCTION_ARGS)
 {
-    return row_step(fcinfo, SBL_GAUSSIAN);
+    return take_rows(fcinfo, row_step, SBL_GAUSSIAN);
 }
 
 PG_FUNCTION_INFO_V1(sbl_classifier_array_step);
 Datum sbl_classifier_array_step(PG_FUNCTION_ARGS)
 {
-    return array_step(fcinfo, SBL_CLASSES);
+    return take_rows(fcinfo, array_step, SBL_CLASSES);
 }
 
 PG_FUNCTION_INFO_V1(sbl_classifier_row_step);
 Datum sbl_classifier_row_step(PG_FUNCTION_ARGS)
 {
-    return row_step(fcinfo, SBL_CLASSES);
+    return take_rows(fcinfo, row_step, SBL_CLASSES);
 }
 
 PG_FUNCTION_INFO_V1(sbl_poisson_array_step);
 Datum sbl_poisson_array_step(PG_FUNCTION_ARGS)
 {
-    return array_step(fcinfo, SBL_POISSON);
+    return take_rows(fcinfo, array_step, SBL_POISSON);
 }
 
 PG_FUNCTION_INFO_V1(sbl_poisson_row_step);
 Datum sbl_poisson_row_step(PG_FUNCTION_ARGS)
 {
-    return row_step(fcinfo, SBL_POISSON);
+    return take_rows(fcinfo, row_step, SBL_POISSON);
 }
 
 PG_FUNCTION_INFO_V1(sbl_combine);

@@ -50,12 +50,10 @@ static inline void prefetch_on_next_page(const char *place)
     __builtin_prefetch(place + BLCKSZ, 0, 1);
 }
 
-static inline void prefetch_next_page(const FeatureArray *array)
+static inline void prefetch_next_page(const char *start, size_t bytes)
 {
-    int bytes = Min(array->length, BLCKSZ / 32) * (int)sizeof(double);
-
-    for (int offset = -64; offset < bytes; offset += 64)
-        prefetch_on_next_page(array->values + offset);
+    for (size_t offset = 0; offset < Min(bytes, BLCKSZ / 4); offset += 64)
+        prefetch_on_next_page(start + offset);
 }
 
 static inline double feature_array_value(const FeatureArray *array, int position)

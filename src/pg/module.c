@@ -1,3 +1,4 @@
+#include "feed.h"
 #include "memory.h"
 
 #include "fmgr.h"
@@ -33,4 +34,5 @@ void _PG_init(void)
                             PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
     MarkGUCPrefixReserved("sbl");
     keep_to_one_thread();
+    install_feed_planner();
 }

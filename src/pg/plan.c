@@ -57,12 +57,12 @@ static SourceColumn describe_column(const FitOptions *options, const Attribute *
         .kind = attribute->kind,
         .type_name = plain_type_name(attribute->type),
         .attribute = attribute,
-        .float_position = SBL_NONE,
+        .position = attribute->position,
     };
 
     if (find_name(&options->categorical, column.name) < 0) {
-        if (column.kind == COLUMN_NUMBER && attribute->type == FLOAT8OID)
-            column.float_position = attribute->position;
+        if (column.kind == COLUMN_NUMBER)
+            column.number_type = attribute->type;
         return column;
     }
     if (column.kind != COLUMN_NUMBER && column.kind != COLUMN_CATEGORY)

@@ -2,7 +2,6 @@
 
 #include "common/shortest_dec.h"
 #include "utils/builtins.h"
-#include "utils/cash.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
 #include "utils/lsyscache.h"
@@ -65,6 +64,15 @@ Attribute describe_attribute(char *name, Oid type)
     return attribute;
 }
 
+bool has_fixed_layout(TupleDesc descriptor)
+{
+    for (int position = 0; position < descriptor->natts; position++) {
+        if (!TupleDescAttr(descriptor, position)->attbyval)
+            return false;
+    }
+    return true;
+}
+
 static int *fixed_offsets(TupleDesc descriptor)
 {
     int *offsets = palloc(descriptor->natts * sizeof(int));
@@ -73,8 +81,6 @@ static int *fixed_offsets(TupleDesc descriptor)
     for (int position = 0; position < descriptor->natts; position++) {
         Form_pg_attribute column = TupleDescAttr(descriptor, position);
 
-        if (!column->attbyval)
-            return NULL;
         offsets[position] = (int)att_align_nominal(end, column->attalign);
         end = offsets[position] + column->attlen;
     }
@@ -102,7 +108,8 @@ RowReader *row_reader_create(Oid type, int32 typmod)
     reader->attributes = palloc(n_columns * sizeof(Attribute));
     reader->values = palloc(n_columns * sizeof(Datum));
     reader->nulls = palloc(n_columns * sizeof(bool));
-    reader->offsets = fixed_offsets(reader->descriptor);
+    if (has_fixed_layout(reader->descriptor))
+        reader->offsets = fixed_offsets(reader->descriptor);
     reader->all_words = true;
     for (int position = 0; position < n_columns; position++) {
         Form_pg_attribute column = TupleDescAttr(reader->descriptor, position);
@@ -122,9 +129,12 @@ void read_row(RowReader *reader, HeapTupleHeader row)
 {
     HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row};
     TupleDesc descriptor = reader->descriptor;
+    bool is_plain = reader->offsets && !HeapTupleHasNulls(&tuple) &&
+                    HeapTupleHeaderGetNatts(row) == descriptor->natts;
+    /* Some servers keep the version of the row's type here, which heap_deform_tuple checks. */
+    int32 stamp = row->t_choice.t_datum.datum_typmod;
 
-    /* A header equal to one that heap_deform_tuple has just accepted means the same layout. */
-    if (memcmp(row, reader->plain_header, SizeofHeapTupleHeader) == 0) {
+    if (is_plain && reader->was_plain && stamp == reader->last_stamp) {
         const char *data = (const char *)row + row->t_hoff;
         const int *offsets = reader->offsets;
         Datum *values = reader->values;
@@ -139,11 +149,10 @@ void read_row(RowReader *reader, HeapTupleHeader row)
                                          TupleDescAttr(descriptor, position)->attlen);
         return;
     }
-    memset(reader->plain_header, 0, SizeofHeapTupleHeader);
+    reader->was_plain = false;
     heap_deform_tuple(&tuple, descriptor, reader->values, reader->nulls);
-    if (reader->offsets && !HeapTupleHasNulls(&tuple) &&
-        HeapTupleHeaderGetNatts(row) == descriptor->natts)
-        memcpy(reader->plain_header, row, SizeofHeapTupleHeader);
+    reader->was_plain = is_plain;
+    reader->last_stamp = stamp;
 }
 
 const Attribute *require_attribute(const RowReader *reader, const char *name, const char *purpose)
@@ -174,104 +183,18 @@ void require_number(const Attribute *attribute, const char *purpose)
                 : errhint("Cast it in a subquery."));
 }
 
-/*
- * PostgreSQL converts a numeric by printing and parsing it, which would take most of a fit's time.
- * A short value is a 16-bit header (format, sign, scale, weight) and digits in base 10,000, a
- * layout that pg_upgrade fixes. Two exact doubles give a correctly rounded quotient: the same
- * result.
- */
-static double numeric_to_double(Datum value)
+void report_bad_number(const Attribute *attribute, double number)
 {
-    static const double powers[] = {1, 1e4, 1e8, 1e12, 1e16, 1e20};
-    struct varlena *stored = PG_DETOAST_DATUM_PACKED(value);
-    int n_digits = (int)(VARSIZE_ANY_EXHDR(stored) / sizeof(uint16)) - 1;
-    uint16 words[5] = {0};
-    int64 whole = 0;
-
-    if (n_digits < (int)lengthof(words)) {
-        for (int i = 0; i <= n_digits; i++)
-            memcpy(words + i, VARDATA_ANY(stored) + i * sizeof(uint16), sizeof(uint16));
-        for (int i = 1; i <= n_digits; i++)
-            whole = whole * 10000 + words[i];
-
-        int weight = (words[0] & 0x3f) - (words[0] & 0x40);
-        int exponent = weight + 1 - n_digits;
-
-        if (words[0] >> 14 == 2 && whole >> 53 == 0 && abs(exponent) < (int)lengthof(powers)) {
-            double number = (double)(words[0] & 0x2000 ? -whole : whole);
-
-            return exponent < 0 ? number / powers[-exponent] : number * powers[exponent];
-        }
-    }
-    return DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value));
-}
-
-static inline double to_double(Oid type, Datum value)
-{
-    switch (type) {
-    case BOOLOID:
-        return DatumGetBool(value);
-    case INT2OID:
-        return DatumGetInt16(value);
-    case INT4OID:
-        return DatumGetInt32(value);
-    case INT8OID:
-        return (double)DatumGetInt64(value);
-    case FLOAT4OID:
-        return DatumGetFloat4(value);
-    case FLOAT8OID:
-        return DatumGetFloat8(value);
-    case MONEYOID:
-        /* Always hundredths, so that lc_monetary changes nothing. */
-        return (double)DatumGetCash(value) / 100;
-    case INTERVALOID:
-        return DatumGetFloat8(
-            DirectFunctionCall2(interval_part, CStringGetTextDatum("epoch"), value));
-    default:
-        return numeric_to_double(value);
-    }
-}
-
-static double require_finite(const Attribute *attribute, double number)
-{
-    if (!isfinite(number))
-        report_not_finite(psprintf("a value in column \"%s\"", attribute->name), number);
-    return number;
-}
-
-double read_other_number(const Attribute *attribute, Datum value)
-{
-    return require_finite(attribute, to_double(attribute->type, value));
-}
-
-/* The common element types, without NULLs. Returns false for the rest, or a value not finite. */
-static bool read_plain_array(Oid type, const ArrayType *array, int count, double *numbers)
-{
-    const char *data = ARR_DATA_PTR(array);
-    bool finite = true;
-
-    if (ARR_HASNULL(array))
-        return false;
-    if (type == FLOAT8OID)
-        return sbl_copy_finite(numbers, data, count);
-    for (int i = 0; type == INT4OID && i < count; i++)
-        numbers[i] = ((const int32 *)data)[i];
-    for (int i = 0; type == FLOAT4OID && i < count; i++) {
-        numbers[i] = ((const float *)data)[i];
-        finite &= isfinite(numbers[i]) != 0;
-    }
-    return type == INT4OID || (type == FLOAT4OID && finite);
+    report_not_finite(psprintf("a value in column \"%s\"", attribute->name), number);
 }
 
 static void read_array(const Attribute *attribute, Datum value, Cell *cell)
 {
-    ArrayType *array = DatumGetArrayTypeP(value);
-    int count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
-    int16 length;
-    bool by_value;
-    char alignment;
-    Datum *elements;
-    bool *nulls;
+    ArrayType *array = attribute->type == FLOAT8OID
+                           ? DatumGetArrayTypeP(value)
+                           : numbers_to_float_array(attribute->type, value);
+    const double *present = (const double *)ARR_DATA_PTR(array);
+    int count = ARR_NDIM(array) > 0 ? ARR_DIMS(array)[0] : 0;
 
     if (ARR_NDIM(array) > 1 || count > MAX_FEATURES)
         ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
@@ -279,13 +202,15 @@ static void read_array(const Attribute *attribute, Datum value, Cell *cell)
                        attribute->name, MAX_FEATURES));
     cell->n_numbers = count;
     cell->numbers = palloc(count * sizeof(double));
-    if (read_plain_array(attribute->type, array, count, cell->numbers))
+    if (!ARR_HASNULL(array) && sbl_copy_finite(cell->numbers, present, count))
         return;
-    get_typlenbyvalalign(attribute->type, &length, &by_value, &alignment);
-    deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment, &elements, &nulls,
-                      &count);
-    for (int i = 0; i < count; i++)
-        cell->numbers[i] = nulls[i] ? NAN : read_other_number(attribute, elements[i]);
+    for (int i = 0; i < count; i++) {
+        bool is_present = element_is_present(ARR_NULLBITMAP(array), i);
+
+        cell->numbers[i] = is_present ? *present++ : NAN;
+        if (is_present && !isfinite(cell->numbers[i]))
+            report_bad_number(attribute, cell->numbers[i]);
+    }
 }
 
 static Level level_of_string(const char *text)
@@ -341,7 +266,7 @@ static void read_moment(const Attribute *attribute, Datum value, Cell *cell)
     int day_of_month;
 
     if (is_date ? DATE_NOT_FINITE(DatumGetDateADT(value)) : TIMESTAMP_NOT_FINITE(microseconds))
-        require_finite(attribute, INFINITY);
+        report_bad_number(attribute, INFINITY);
     if (time < 0) {
         time += USECS_PER_DAY;
         day--;

@@ -6,9 +6,9 @@
 #include "array_input.h"
 #include "levels.h"
 #include "names.h"
+#include "numbers.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_type.h"
 #include "utils/typcache.h"
 
 #include <math.h>
@@ -62,7 +62,8 @@ typedef struct RowReader {
     bool *nulls;
     int *offsets;   /* of each value in a row without NULLs; NULL unless all are passed by value */
     bool all_words; /* such a row is an array of Datums */
-    char plain_header[SizeofHeapTupleHeader]; /* of the last such row */
+    bool was_plain; /* the row last read was such a row */
+    int32 last_stamp;
 } RowReader;
 
 /* One value that is not NULL. */
@@ -75,6 +76,9 @@ typedef struct Cell {
 } Cell;
 
 Attribute describe_attribute(char *name, Oid type);
+
+/* Whether all the columns are passed by value, and so lie at the same place in each full row. */
+bool has_fixed_layout(TupleDesc descriptor);
 
 RowReader *row_reader_create(Oid type, int32 typmod);
 
@@ -90,6 +94,7 @@ static inline bool row_reader_is_stale(const RowReader *reader)
     return reader->named_type && reader->named_type->tupDesc_identifier != reader->descriptor_id;
 }
 
+/* The row is a composite value of the reader's type, or a tuple of that type's table. */
 void read_row(RowReader *reader, HeapTupleHeader row);
 
 /* `purpose` says who wants the column, for the error if the row lacks it or has it twice. */
@@ -98,14 +103,16 @@ const Attribute *require_attribute(const RowReader *reader, const char *name, co
 /* An error unless the attribute holds numbers. */
 void require_number(const Attribute *attribute, const char *purpose);
 
-/* Both report a value that is not finite. */
-double read_other_number(const Attribute *attribute, Datum value);
+_Noreturn void report_bad_number(const Attribute *attribute, double number);
 
+/* Reports a value that is not finite. */
 static inline double read_number(const Attribute *attribute, Datum value)
 {
-    if (attribute->type == FLOAT8OID && isfinite(DatumGetFloat8(value)))
-        return DatumGetFloat8(value);
-    return attribute->type == INT4OID ? DatumGetInt32(value) : read_other_number(attribute, value);
+    double number = number_to_double(attribute->type, value);
+
+    if (unlikely(!isfinite(number)))
+        report_bad_number(attribute, number);
+    return number;
 }
 
 /* Reads a value as the given kind. The cell may point into itself, or into the value. */

@@ -4,15 +4,14 @@
  * sbl_predict_columns(m, NULL::t, t.a, t.b, ...), which gives the same result.
  */
 #include "model.h"
+#include "table_columns.h"
 
 #include "catalog/pg_proc.h"
 #include "nodes/makefuncs.h"
-#include "nodes/pathnodes.h"
 #include "nodes/supportnodes.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
-#include "utils/typcache.h"
 
 /* The model and the row's type come before the columns. */
 #define FIRST_COLUMN 2
@@ -22,7 +21,7 @@ static bool is_plain_table_row(const Query *query, const Var *row)
 {
     ListCell *cell;
 
-    if (!IsA(row, Var) || row->varattno != InvalidAttrNumber || row->varlevelsup != 0 ||
+    if (!is_table_row((const Expr *)row) || row->varlevelsup != 0 ||
         (query->commandType != CMD_SELECT && query->commandType != CMD_UPDATE) ||
         query->groupClause || query->groupingSets || row->varno < 1 ||
         row->varno > list_length(query->rtable))
@@ -37,29 +36,6 @@ static bool is_plain_table_row(const Query *query, const Var *row)
     const RangeTblEntry *table = list_nth(query->rtable, row->varno - 1);
 
     return table->rtekind == RTE_RELATION && get_rel_type_id(table->relid) == row->vartype;
-}
-
-static List *column_references(const Var *row)
-{
-    TupleDesc descriptor = lookup_rowtype_tupdesc(row->vartype, -1);
-    List *columns = NIL;
-
-    for (int position = 0; position < descriptor->natts; position++) {
-        Form_pg_attribute column = TupleDescAttr(descriptor, position);
-
-        if (column->attisdropped)
-            continue;
-
-        Var *reference = (Var *)copyObjectImpl(row);
-
-        reference->varattno = reference->varattnosyn = column->attnum;
-        reference->vartype = column->atttypid;
-        reference->vartypmod = column->atttypmod;
-        reference->varcollid = column->attcollation;
-        columns = lappend(columns, reference);
-    }
-    ReleaseTupleDesc(descriptor);
-    return columns;
 }
 
 static Oid unpacked_twin(Oid function)
@@ -88,7 +64,7 @@ Datum sbl_unpack_row(PG_FUNCTION_ARGS)
 
     FuncExpr *call = request->fcall;
     const Var *row = lsecond(call->args);
-    List *columns = column_references(row);
+    List *columns = column_references(row, false);
     Oid twin = unpacked_twin(call->funcid);
 
     if (FIRST_COLUMN + list_length(columns) > FUNC_MAX_ARGS || !OidIsValid(twin))

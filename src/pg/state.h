@@ -19,7 +19,10 @@ typedef struct SourceColumn {
     ColumnKind kind;
     char *type_name;
     const Attribute *attribute; /* NULL in a state that was decoded */
-    int float_position;         /* its place in the record if it is a float8 number, or SBL_NONE */
+    /* Copied from the attribute, for the loop over each row. The type is 0 unless it is a number.
+     */
+    int position;
+    Oid number_type;
 } SourceColumn;
 
 /* What follows from a fit's arguments alone. Groups with the same arguments share it. */
@@ -113,7 +116,8 @@ int state_level_indicator(FitState *state, LevelSet *set, const Level *level);
 
 /* state_rows.c. Both count a row that they skip. */
 void state_add_array(FitState *state, Datum x, Datum y, double weight);
-void state_add_row(FitState *state, HeapTupleHeader row);
+/* Adds the row that the plan's reader holds. */
+void state_add_row(FitState *state);
 
 /* state_merge.c. Reports states that do not match. */
 void state_merge(FitState *into, const FitState *from);

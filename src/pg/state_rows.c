@@ -115,7 +115,8 @@ void state_add_array(FitState *state, Datum x, Datum y, double weight)
 
     double *values = sbl_data_next_row(env, &state->data);
 
-    prefetch_next_page(&array);
+    /* The row's header lies just before its array. */
+    prefetch_next_page(array.values - 64, 64 + array.length * sizeof(double));
     values[0] = read_target(state, NULL, y);
     if (unlikely(!sbl_copy_finite(values + 1, array.values, array.length)))
         report_bad_element(state, values + 1);
@@ -177,20 +178,22 @@ static pg_noinline void put_column(FitState *state, RowDraft *draft, const Sourc
                                    ColumnState *column)
 {
     const RowReader *reader = state->plan->reader;
-    bool null = is_null(reader, source->attribute);
+    bool null = reader->nulls[source->position];
     Cell cell;
 
     if (!null)
-        read_cell(source->attribute, source->kind, reader->values[source->attribute->position],
-                  &cell);
+        read_cell(source->attribute, source->kind, reader->values[source->position], &cell);
     /* An empty array says as little as a NULL one. */
     null = null || (source->kind == COLUMN_ARRAY && cell.n_numbers == 0);
     if (!null && cell.n_numbers != column->n_dense)
         ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
                 errmsg("array in column \"%s\" has %d elements, expected %d", source->name,
                        cell.n_numbers, column->n_dense));
-    for (int i = 0; i < column->n_dense; i++)
-        put_number(state, draft, column->first_dense + i, null ? NAN : cell.numbers[i]);
+    if (null ||
+        !sbl_copy_finite(draft->values + column->first_dense, cell.numbers, cell.n_numbers)) {
+        for (int i = 0; i < column->n_dense; i++)
+            put_number(state, draft, column->first_dense + i, null ? NAN : cell.numbers[i]);
+    }
     for (int s = 0; !null && s < level_sets_of(source->kind); s++)
         put_level(state, draft, &column->sets[s], &cell.levels[s]);
     if (null && source->kind == COLUMN_CATEGORY)
@@ -206,26 +209,24 @@ static void put_columns(FitState *state, RowDraft *draft)
     double *numbers = draft->values;
 
     for (ColumnState *column = state->columns; source < end; source++, column++) {
-        int position = source->float_position;
+        if (likely(source->number_type && !nulls[source->position])) {
+            double number = number_to_double(source->number_type, values[source->position]);
 
-        if (likely(position != SBL_NONE && !nulls[position] &&
-                   isfinite(DatumGetFloat8(values[position]))))
-            numbers[column->first_dense] = DatumGetFloat8(values[position]);
-        else if (source->kind == COLUMN_NUMBER && !nulls[source->attribute->position])
-            numbers[column->first_dense] =
-                read_number(source->attribute, values[source->attribute->position]);
-        else if (source->kind < COLUMN_KEY)
+            if (unlikely(!isfinite(number)))
+                report_bad_number(source->attribute, number);
+            numbers[column->first_dense] = number;
+        } else if (source->kind < COLUMN_KEY) {
             put_column(state, draft, source, column);
+        }
     }
 }
 
-void state_add_row(FitState *state, HeapTupleHeader row)
+void state_add_row(FitState *state)
 {
     const FitPlan *plan = state->plan;
     const sbl_env *env = &state->memory->env;
     RowReader *reader = plan->reader;
 
-    read_row(reader, row);
     if (is_null(reader, plan->target_attribute) || is_null(reader, plan->weight_attribute) ||
         is_null(reader, plan->offset_attribute)) {
         state->rows_skipped++;

@@ -1,0 +1,334 @@
+/* Runs the feed. */
+#include "feed.h"
+
+#include "executor/executor.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#define MOST_ARGUMENTS 4
+
+typedef struct FeedColumn {
+    Recipe recipe;
+    int n_sources;
+    int *sources;
+    int first_source;
+    int argument;         /* of the transition function, for a column in Feed.varying */
+    Oid *types;           /* the base type of each source, or of its elements */
+    ArrayType *array;     /* for RECIPE_ARRAY; each row overwrites it */
+    TupleDesc descriptor; /* for RECIPE_ROW */
+} FeedColumn;
+
+struct Feed {
+    CustomScanState node;
+    int n_columns;
+    FeedColumn *columns;
+    int n_arguments; /* of the only fit; 0 if there are groups or other aggregates */
+    int n_varying;
+    FeedColumn varying[MOST_ARGUMENTS];
+    MemoryContext query_memory;
+    MemoryContext row_memory;
+    bool reads_scan;
+    bool finished;           /* a scan that has ended would start again if asked */
+    int n_needed;            /* leading sources that some column reads */
+    RowReader *table_reader; /* set if the table's columns lie at fixed places */
+    /* The row below. */
+    TupleTableSlot *slot;
+    const Datum *values;
+    const bool *nulls;
+};
+
+static TupleDesc row_descriptor(const Expr *result)
+{
+    if (exprType((const Node *)result) != RECORDOID)
+        return lookup_rowtype_tupdesc_copy(exprType((const Node *)result), -1);
+
+    const RowExpr *row = (const RowExpr *)result;
+    TupleDesc descriptor = ExecTypeFromExprList(row->args);
+
+    ExecTypeSetColNames(descriptor, row->colnames);
+    return BlessTupleDesc(descriptor);
+}
+
+static FeedColumn start_column(Feed *feed, const List *recipe, const Expr *result, TupleDesc below)
+{
+    int count = list_length(recipe) - 1;
+    FeedColumn column = {.recipe = linitial_int(recipe),
+                         .n_sources = count,
+                         .sources = palloc(count * sizeof(int)),
+                         .types = palloc(count * sizeof(Oid))};
+
+    for (int i = 0; i < count; i++) {
+        int source = column.sources[i] = list_nth_int(recipe, i + 1);
+        Oid type = getBaseType(TupleDescAttr(below, source)->atttypid);
+
+        column.types[i] =
+            column.recipe == RECIPE_ARRAY_CAST ? getBaseType(get_element_type(type)) : type;
+        feed->n_needed = Max(feed->n_needed, source + 1);
+    }
+    column.first_source = count > 0 ? column.sources[0] : SBL_NONE;
+    if (column.recipe == RECIPE_ARRAY)
+        column.array = construct_array(palloc0(count * sizeof(Datum)), count, FLOAT8OID,
+                                       sizeof(double), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE);
+    if (column.recipe == RECIPE_ROW)
+        column.descriptor = row_descriptor(result);
+    return column;
+}
+
+static void list_varying(Feed *feed, const List *arguments)
+{
+    feed->n_arguments = list_length(arguments) <= MOST_ARGUMENTS ? list_length(arguments) : 0;
+    for (int a = 0; a < feed->n_arguments; a++) {
+        if (list_nth_int(arguments, a) == SBL_NONE)
+            continue;
+        feed->varying[feed->n_varying] = feed->columns[list_nth_int(arguments, a)];
+        feed->varying[feed->n_varying++].argument = a + 1;
+    }
+}
+
+static void begin_feed(CustomScanState *node, EState *executor, int flags)
+{
+    Feed *feed = (Feed *)node;
+    CustomScan *plan = (CustomScan *)node->ss.ps.plan;
+    const List *recipes = list_nth(plan->custom_private, FEED_RECIPES);
+    PlanState *below = outerPlanState(node) = ExecInitNode(outerPlan(plan), executor, flags);
+
+    feed->query_memory = executor->es_query_cxt;
+    feed->row_memory = node->ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
+    feed->reads_scan = boolVal(list_nth(plan->custom_private, FEED_READS_SCAN));
+    feed->n_columns = list_length(recipes);
+    feed->columns = palloc(feed->n_columns * sizeof(FeedColumn));
+
+    TupleTableSlot *scanned = feed->reads_scan ? ((ScanState *)below)->ss_ScanTupleSlot : NULL;
+    TupleDesc sources = scanned ? scanned->tts_tupleDescriptor : ExecGetResultType(below);
+
+    for (int c = 0; c < feed->n_columns; c++)
+        feed->columns[c] =
+            start_column(feed, list_nth(recipes, c),
+                         list_nth_node(TargetEntry, plan->custom_scan_tlist, c)->expr, sources);
+    list_varying(feed, list_nth(plan->custom_private, FEED_ARGUMENTS));
+    if (scanned && TTS_IS_BUFFERTUPLE(scanned) && sources->tdtypeid != RECORDOID &&
+        feed->n_needed > 0 && has_fixed_layout(sources))
+        feed->table_reader = row_reader_create(sources->tdtypeid, -1);
+}
+
+static inline HeapTuple current_tuple(const Feed *feed)
+{
+    return TTS_IS_BUFFERTUPLE(feed->slot) ? ((HeapTupleTableSlot *)feed->slot)->tuple
+                                          : ExecFetchSlotHeapTuple(feed->slot, false, NULL);
+}
+
+/* Moves to the next row below, and then to the memory context for one row. */
+static inline bool advance(Feed *feed)
+{
+    PlanState *below = outerPlanState(feed);
+    MemoryContext row_memory = feed->row_memory;
+
+    if (unlikely(feed->finished))
+        return false;
+    if (!row_memory->isReset || row_memory->firstchild)
+        MemoryContextReset(row_memory);
+    CHECK_FOR_INTERRUPTS();
+    MemoryContextSwitchTo(feed->query_memory);
+    feed->slot = ExecProcNode(below);
+    MemoryContextSwitchTo(row_memory);
+    if (TupIsNull(feed->slot)) {
+        feed->finished = true;
+        return false;
+    }
+    if (feed->reads_scan)
+        feed->slot = ((ScanState *)below)->ss_ScanTupleSlot;
+    if (feed->table_reader) {
+        read_row(feed->table_reader, current_tuple(feed)->t_data);
+        feed->values = feed->table_reader->values;
+        feed->nulls = feed->table_reader->nulls;
+    } else {
+        slot_getsomeattrs(feed->slot, feed->n_needed);
+        feed->values = feed->slot->tts_values;
+        feed->nulls = feed->slot->tts_isnull;
+    }
+    return true;
+}
+
+static inline void prefetch_rows(const Feed *feed)
+{
+    if (TTS_IS_BUFFERTUPLE(feed->slot))
+        prefetch_next_page((const char *)current_tuple(feed)->t_data, current_tuple(feed)->t_len);
+}
+
+static void gather(const Feed *feed, const FeedColumn *column, Datum *values, bool *nulls)
+{
+    for (int i = 0; i < column->n_sources; i++) {
+        values[i] = feed->values[column->sources[i]];
+        nulls[i] = feed->nulls[column->sources[i]];
+    }
+}
+
+static pg_noinline Datum form_row_or_array(const Feed *feed, const FeedColumn *column)
+{
+    int count = column->n_sources;
+    Datum *values = palloc(count * sizeof(Datum));
+    bool *nulls = palloc(count * sizeof(bool));
+
+    gather(feed, column, values, nulls);
+    if (column->recipe == RECIPE_ROW)
+        return HeapTupleGetDatum(heap_form_tuple(column->descriptor, values, nulls));
+    for (int i = 0; i < count; i++)
+        values[i] = nulls[i] ? 0 : Float8GetDatum(number_to_double(column->types[i], values[i]));
+    return PointerGetDatum(construct_md_array(values, nulls, 1, &count, (int[]){1}, FLOAT8OID,
+                                              sizeof(double), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+}
+
+static Datum fill_array(const Feed *feed, const FeedColumn *column)
+{
+    double *numbers = (double *)ARR_DATA_PTR(column->array);
+
+    prefetch_rows(feed);
+    for (int i = 0; i < column->n_sources; i++) {
+        if (unlikely(feed->nulls[column->sources[i]]))
+            return form_row_or_array(feed, column);
+        numbers[i] = number_to_double(column->types[i], feed->values[column->sources[i]]);
+    }
+    return PointerGetDatum(column->array);
+}
+
+static Datum copy_table_row(const Feed *feed)
+{
+    TupleDesc descriptor = feed->slot->tts_tupleDescriptor;
+    HeapTuple tuple = current_tuple(feed);
+
+    prefetch_rows(feed);
+    /* A row that was written before a column was added lacks that column's default. */
+    if (HeapTupleHeaderGetNatts(tuple->t_data) < descriptor->natts)
+        tuple = heap_expand_tuple(tuple, descriptor);
+    return heap_copy_tuple_as_datum(tuple, descriptor);
+}
+
+static pg_noinline Datum compute_other(const Feed *feed, const FeedColumn *column)
+{
+    if (column->recipe == RECIPE_ARRAY)
+        return fill_array(feed, column);
+    if (column->recipe == RECIPE_ROW)
+        return form_row_or_array(feed, column);
+    if (column->recipe == RECIPE_TABLE_ROW)
+        return copy_table_row(feed);
+
+    Datum source = feed->values[column->first_source];
+
+    if (column->recipe == RECIPE_NUMBER)
+        return Float8GetDatum(number_to_double(column->types[0], source));
+    prefetch_rows(feed);
+    return PointerGetDatum(numbers_to_float_array(column->types[0], source));
+}
+
+static inline Datum compute(const Feed *feed, const FeedColumn *column, bool *is_null)
+{
+    *is_null = column->recipe < RECIPE_ARRAY && feed->nulls[column->first_source];
+    if (column->recipe == RECIPE_COPY)
+        return feed->values[column->first_source];
+    return *is_null ? 0 : compute_other(feed, column);
+}
+
+static TupleTableSlot *run_feed(CustomScanState *node)
+{
+    Feed *feed = (Feed *)node;
+    TupleTableSlot *result = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+    MemoryContext caller = CurrentMemoryContext;
+
+    if (advance(feed)) {
+        for (int c = 0; c < feed->n_columns; c++)
+            result->tts_values[c] = compute(feed, &feed->columns[c], &result->tts_isnull[c]);
+        ExecStoreVirtualTuple(result);
+    }
+    MemoryContextSwitchTo(caller);
+    if (feed->finished || !node->ss.ps.ps_ProjInfo)
+        return result;
+    node->ss.ps.ps_ExprContext->ecxt_scantuple = result;
+    return ExecProject(node->ss.ps.ps_ProjInfo);
+}
+
+static void end_feed(CustomScanState *node)
+{
+    ExecEndNode(outerPlanState(node));
+}
+
+static void rescan_feed(CustomScanState *node)
+{
+    ((Feed *)node)->finished = false;
+    /* With changed parameters, the next ExecProcNode does it. */
+    if (!outerPlanState(node)->chgParam)
+        ExecReScan(outerPlanState(node));
+}
+
+static const CustomExecMethods feed_state_methods = {
+    .CustomName = FEED_NAME,
+    .BeginCustomScan = begin_feed,
+    .ExecCustomScan = run_feed,
+    .EndCustomScan = end_feed,
+    .ReScanCustomScan = rescan_feed,
+};
+
+static Node *create_feed(CustomScan *plan)
+{
+    Feed *feed = palloc0(sizeof(Feed));
+
+    (void)plan;
+    NodeSetTag(feed, T_CustomScanState);
+    feed->node.methods = &feed_state_methods;
+    return (Node *)feed;
+}
+
+const CustomScanMethods feed_methods = {FEED_NAME, create_feed};
+
+Feed *feed_of(FunctionCallInfo fcinfo)
+{
+    Feed *feed = IsA(fcinfo->context, AggState) ? (Feed *)outerPlanState(fcinfo->context) : NULL;
+
+    return feed && IsA(feed, CustomScanState) && feed->node.methods == &feed_state_methods &&
+                   feed->n_arguments == PG_NARGS() - 1
+               ? feed
+               : NULL;
+}
+
+/* So that EXPLAIN ANALYZE counts the rows that did not pass through run_feed. */
+static inline bool advance_and_count(Feed *feed)
+{
+    if (!advance(feed))
+        return false;
+    if (unlikely(feed->node.ss.ps.instrument))
+        InstrUpdateTupleCount(feed->node.ss.ps.instrument, 1);
+    return true;
+}
+
+bool feed_arguments(Feed *feed, FunctionCallInfo fcinfo)
+{
+    if (!advance_and_count(feed))
+        return false;
+    for (int v = 0; v < feed->n_varying; v++) {
+        NullableDatum *argument = &fcinfo->args[feed->varying[v].argument];
+
+        argument->value = compute(feed, &feed->varying[v], &argument->isnull);
+    }
+    return true;
+}
+
+bool feed_has_columns(const Feed *feed)
+{
+    return feed->n_varying == 1 && feed->varying->recipe >= RECIPE_ROW;
+}
+
+bool feed_columns(Feed *feed, RowReader *reader)
+{
+    if (!advance_and_count(feed))
+        return false;
+    prefetch_rows(feed);
+    if (feed->varying->recipe == RECIPE_ROW) {
+        reader->was_plain = false;
+        gather(feed, feed->varying, reader->values, reader->nulls);
+    } else {
+        read_row(reader, current_tuple(feed)->t_data);
+    }
+    return true;
+}

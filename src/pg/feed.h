@@ -1,0 +1,54 @@
+/*
+ * Building an aggregate's arguments takes PostgreSQL longer than the fit takes us: it forms each
+ * row anew, and builds or casts an array an element at a time. The feed is a plan node under the
+ * aggregate that computes the same values directly. If a fit is the only aggregate and there are no
+ * groups, it also takes all but the first row straight from the feed, in one call.
+ */
+#ifndef SBL_PG_FEED_H
+#define SBL_PG_FEED_H
+
+#include "row_input.h"
+
+#include "nodes/extensible.h"
+
+#define FEED_NAME "sbl feed"
+
+/* How the feed makes one of its columns from its sources, which are columns of the node below. */
+typedef enum Recipe {
+    RECIPE_COPY,
+    RECIPE_NUMBER,     /* a cast to float8 */
+    RECIPE_ARRAY_CAST, /* a cast to float8[] */
+    RECIPE_ARRAY,      /* ARRAY[...], cast to float8[]; from here on, the result is never NULL */
+    RECIPE_ROW,        /* ROW(...) */
+    RECIPE_TABLE_ROW,  /* the row that the scan below is at; it has no sources */
+} Recipe;
+
+/* The items of the node's custom_private. */
+enum {
+    FEED_RECIPES,    /* for each column, a list of its Recipe and then its sources, from 0 */
+    FEED_ARGUMENTS,  /* the column for each argument of the only fit, or SBL_NONE if it is constant
+                      */
+    FEED_READS_SCAN, /* a Boolean: whether the sources are the columns of the table scanned below */
+};
+
+extern const CustomScanMethods feed_methods;
+
+/* feed_plan.c */
+void install_feed_planner(void);
+
+typedef struct Feed Feed;
+
+/* The feed that a transition function may take the rest of its rows from, or NULL. */
+Feed *feed_of(FunctionCallInfo fcinfo);
+
+/*
+ * Both move to the next row, or return false at the end. In between, the current memory context is
+ * one that lasts for a row.
+ */
+bool feed_arguments(Feed *feed, FunctionCallInfo fcinfo);
+bool feed_columns(Feed *feed, RowReader *reader);
+
+/* Whether feed_columns applies: the first argument is a row, and the others are constant. */
+bool feed_has_columns(const Feed *feed);
+
+#endif
