@@ -1,46 +1,85 @@
 #include "candidates.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #define LEAST_CANDIDATES 48
 #define MOST_CANDIDATES 128
+
+static bool is_worse(sbl_candidate a, sbl_candidate b)
+{
+    return (a.merit < b.merit) | ((a.merit == b.merit) & (a.feature > b.feature));
+}
 
 int sbl_by_merit(const void *left, const void *right)
 {
     const sbl_candidate *a = left;
     const sbl_candidate *b = right;
 
-    return a->merit != b->merit ? (a->merit < b->merit ? 1 : -1) : a->feature - b->feature;
+    return is_worse(*a, *b) - is_worse(*b, *a);
 }
 
-/* The best `wanted` features so far, in a pool that is sorted only when it fills. */
-typedef struct ranking {
-    int wanted;
-    int count;
-    float entry_merit;
-    sbl_candidate *pool; /* of twice that size */
-} ranking;
-
-static void trim(ranking *best)
+sbl_ranking sbl_ranking_start(const sbl_env *env, int wanted)
 {
-    qsort(best->pool, best->count, sizeof(sbl_candidate), sbl_by_merit);
-    best->count = SBL_MIN(best->count, best->wanted);
+    return (sbl_ranking){.wanted = wanted, .pool = SBL_NEW(env, sbl_candidate, wanted)};
 }
 
-static void consider(ranking *best, int feature, float merit)
+/* Fills the hole at `place` with an entry, which rises above the better ones. */
+static void rise(sbl_candidate *heap, int place, sbl_candidate entry)
 {
-    if (!(merit > best->entry_merit))
-        return;
-    best->pool[best->count++] = (sbl_candidate){feature, merit};
-    if (best->count == 2 * best->wanted) {
-        trim(best);
-        best->entry_merit = best->pool[best->wanted - 1].merit;
+    for (; place > 0 && is_worse(entry, heap[(place - 1) / 2]); place = (place - 1) / 2)
+        heap[place] = heap[(place - 1) / 2];
+    heap[place] = entry;
+}
+
+/* Takes the hole to the bottom first, which needs no branch that is hard to predict. */
+static void replace_worst(sbl_candidate *heap, int count, sbl_candidate entry)
+{
+    int place = 0;
+
+    for (int child = 1; child < count; child = 2 * place + 1) {
+        child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
+        heap[place] = heap[child];
+        place = child;
+    }
+    rise(heap, place, entry);
+}
+
+void sbl_ranking_offer(sbl_ranking *best, int feature, float merit)
+{
+    sbl_candidate entry = {feature, merit};
+
+    if (best->count == best->wanted) {
+        if (merit > best->pool[0].merit)
+            replace_worst(best->pool, best->count, entry);
+    } else if (merit > -INFINITY) {
+        rise(best->pool, best->count++, entry);
     }
 }
 
+void sbl_ranking_sort(sbl_ranking *best)
+{
+    for (int last = best->count - 1; last > 0; last--) {
+        sbl_candidate worst = best->pool[0];
+
+        replace_worst(best->pool, last, best->pool[last]);
+        best->pool[last] = worst;
+    }
+}
+
+bool *sbl_pruned_features(const sbl_env *env, const sbl_design *design,
+                          const sbl_solution *solution)
+{
+    bool *pruned = SBL_NEW(env, bool, design->n_features);
+
+    for (int j = 0; j < design->n_features; j++)
+        pruned[j] = design->columns[j].norm > 0;
+    for (int k = 0; k < solution->n_active; k++)
+        pruned[solution->active[k]] = false;
+    return pruned;
+}
+
 static void rank_by_gain(const sbl_env *env, const sbl_design *design, const sbl_search *search,
-                         const sbl_solution *solution, const bool *out, ranking *best)
+                         const sbl_solution *solution, const bool *out, sbl_ranking *best)
 {
     sbl_noise noise = sbl_solution_noise(solution, search->noise_variance > 0);
     double residual = sbl_guarded_residual(solution);
@@ -59,16 +98,19 @@ static void rank_by_gain(const sbl_env *env, const sbl_design *design, const sbl
 
             double explained = quality[i] * quality[i] / sparsity[i];
             double score = explained * sbl_noise_precision(&noise, residual, explained);
-            double gain = score > 1 ? sbl_best_gain(&noise, score) : score - 1;
 
-            consider(best, feature, (float)(gain - sbl_surcharge(search, feature)));
+            /* The gain rises with the score, so its logs are needed only to take off surcharges. */
+            double merit =
+                search->surcharge && score > 1 ? sbl_best_gain(&noise, score) : score - 1;
+
+            sbl_ranking_offer(best, feature, (float)(merit - sbl_surcharge(search, feature)));
         }
     }
     sbl_free(env, sparsity);
 }
 
 static void rank_by_quality(const sbl_env *env, const sbl_design *design,
-                            const sbl_solution *solution, const bool *out, ranking *best)
+                            const sbl_solution *solution, const bool *out, sbl_ranking *best)
 {
     double *quality = SBL_NEW(env, double, design->n_features);
 
@@ -76,7 +118,7 @@ static void rank_by_quality(const sbl_env *env, const sbl_design *design,
                                  quality);
     for (int j = 0; j < design->n_features; j++) {
         if (out[j])
-            consider(best, j, (float)fabs(quality[j]));
+            sbl_ranking_offer(best, j, (float)fabs(quality[j]));
     }
     sbl_free(env, quality);
 }
@@ -93,14 +135,10 @@ bool sbl_choose_working_set(const sbl_env *env, const sbl_design *design, const 
                             const sbl_solution *solution, bool screen, sbl_working_set *set)
 {
     int wanted = SBL_MAX(LEAST_CANDIDATES, SBL_MIN(solution->n_active, MOST_CANDIDATES));
-    bool *out = SBL_NEW(env, bool, design->n_features);
+    bool *out = sbl_pruned_features(env, design, solution);
     int *candidates = SBL_NEW(env, int, wanted);
     int count = 0;
 
-    for (int j = 0; j < design->n_features; j++)
-        out[j] = design->columns[j].norm > 0;
-    for (int k = 0; k < solution->n_active; k++)
-        out[solution->active[k]] = false;
     for (int j = 0; j < design->n_features; j++) {
         if (out[j] && count++ < wanted)
             candidates[count - 1] = j;
@@ -109,15 +147,13 @@ bool sbl_choose_working_set(const sbl_env *env, const sbl_design *design, const 
     bool whole = count <= wanted;
 
     if (!whole) {
-        ranking best = {.wanted = wanted,
-                        .entry_merit = -INFINITY,
-                        .pool = SBL_NEW(env, sbl_candidate, 2 * (size_t)wanted)};
+        sbl_ranking best = sbl_ranking_start(env, wanted);
 
         if (screen)
             rank_by_quality(env, design, solution, out, &best);
         else
             rank_by_gain(env, design, search, solution, out, &best);
-        trim(&best);
+        sbl_ranking_sort(&best);
         for (count = 0; count < best.count; count++)
             candidates[count] = best.pool[count].feature;
         sbl_free(env, best.pool);

@@ -16,6 +16,22 @@ typedef struct sbl_candidate {
 /* For qsort: the best first, and the lowest number among ties. */
 int sbl_by_merit(const void *left, const void *right);
 
+/* The best `wanted` features so far, in a heap with the worst on top. */
+typedef struct sbl_ranking {
+    int wanted;
+    int count;
+    sbl_candidate *pool; /* for the caller to free */
+} sbl_ranking;
+
+sbl_ranking sbl_ranking_start(const sbl_env *env, int wanted);
+void sbl_ranking_offer(sbl_ranking *best, int feature, float merit);
+/* Ends the offers, and leaves the pool with the best first. */
+void sbl_ranking_sort(sbl_ranking *best);
+
+/* Flags each feature that is neither constant nor in the solution. */
+bool *sbl_pruned_features(const sbl_env *env, const sbl_design *design,
+                          const sbl_solution *solution);
+
 /* Whether scoring every feature costs several times the rest of a round. */
 bool sbl_pass_is_costly(const sbl_design *design, const sbl_solution *solution);
 

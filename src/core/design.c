@@ -272,6 +272,17 @@ void sbl_design_gram(const sbl_env *env, const sbl_design *design, const int *fe
     sbl_free(env, gathered);
 }
 
+void sbl_design_gram_column(const sbl_design *design, int feature, double *column)
+{
+    int m = design->n_features;
+
+    if (design->gram)
+        cblas_dcopy(m, design->gram + (size_t)feature * m, 1, column, 1);
+    else
+        cblas_dgemv(CblasColMajor, CblasNoTrans, m, design->n_rows, 1, design->rows, m,
+                    design->rows + feature, m, 0, column, 1);
+}
+
 void sbl_design_residual_products(const sbl_env *env, const sbl_design *design, const int *features,
                                   const double *weights, int count, double *products)
 {

@@ -75,6 +75,9 @@ void sbl_design_free(const sbl_env *env, sbl_design *design);
 void sbl_design_gram(const sbl_env *env, const sbl_design *design, const int *features, int count,
                      double *gram, int ld);
 
+/* Writes Φᵀφ for one feature. */
+void sbl_design_gram_column(const sbl_design *design, int feature, double *column);
+
 /* Writes Φᵀ(t - Φ_A w), where A lists the features that have the weights w. */
 void sbl_design_residual_products(const sbl_env *env, const sbl_design *design, const int *features,
                                   const double *weights, int count, double *products);

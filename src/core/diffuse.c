@@ -7,17 +7,22 @@
 #include <math.h>
 #include <string.h>
 
-/* Nats by which a rival must beat no features, and one shared variance the best small model. */
-#define CLEAR_MARGIN 2.0
-/* The rival must reach this share of the best model's gain over no features. */
-#define CLOSE_SHARE (1.0 / 3)
-/* One shared variance must reach this multiple of it. */
+/* A rival must gain this many nats over no features, and this share of the best model's gain. */
+#define RIVAL_GAIN 2.0
+#define RIVAL_SHARE (1.0 / 3)
+/*
+ * One shared variance must beat the better of the two by this many nats, and by this ratio. A small
+ * model is only one of many that fit about as well, so its evidence understates that of its kind.
+ */
+#define CLEAR_MARGIN 5.0
 #define CLEAR_RATIO 1.25
 /*
- * A prior that counts as much as the data, so that a feature takes half of what it could explain.
- * Much weaker, and the search fits the noise and the intervals cover too little.
+ * At that margin, the representatives' prior counts for a quarter of the data, and each pays this
+ * many nats. As the margin grows they become more and weaker, until the prior counts as much as the
+ * data. So a close call, which may be a sparse truth after all, names few features.
  */
-#define SHARED_PRECISION 1.0
+#define LEAST_PRECISION 0.25
+#define HIGHEST_PRICE 1.5
 
 static sbl_solution kept_part(const sbl_env *env, const sbl_solution *solution)
 {
@@ -105,6 +110,8 @@ static double shared_variance_gain(const sbl_env *env, const sbl_design *design,
 /* A model that grows by one column of a Cholesky factor at a time, with every feature's score. */
 typedef struct growth {
     sbl_solution solution;
+    double precision; /* of every optional feature */
+    double price;
     double *factor; /* Φᵀ Φ_A L⁻ᵀ, a column for each active feature */
     double *sparsity;
     double *quality;
@@ -120,11 +127,8 @@ static void grow(const sbl_env *env, const sbl_design *design, int feature, doub
     double *column = model->factor + (size_t)size * m;
     double root = sqrt(model->sparsity[feature] + precision);
     double projected = model->quality[feature] / root;
-    double one = 1;
-    sbl_projection pass = sbl_projection_start(env, design, &feature, 1, &one);
 
-    while (sbl_projection_next(env, &pass))
-        memcpy(column + pass.first, pass.values, pass.count * sizeof(double));
+    sbl_design_gram_column(design, feature, column);
     for (int j = 0; j < m; j++)
         model->barred[j] |= fabs(column[j]) > 1 - SBL_TIE;
     cblas_dgemv(CblasColMajor, CblasNoTrans, m, size, -1, model->factor, m, model->factor + feature,
@@ -138,15 +142,15 @@ static void grow(const sbl_env *env, const sbl_design *design, int feature, doub
     sbl_solution_append(env, &model->solution, feature, precision);
 }
 
-/* The feature that gains the most at the shared precision, if any gains. */
+/* The feature that gains the most at the shared precision, if any pays its price. */
 static int best_addition(const sbl_design *design, const sbl_search *search, const growth *model)
 {
     double n = design->n - model->solution.n_kept;
-    double best_gain = search->tolerance;
+    double best_gain = model->price;
     int best = SBL_NONE;
 
     for (int j = 0; j < design->n_features; j++) {
-        double pivot = model->sparsity[j] + SHARED_PRECISION;
+        double pivot = model->sparsity[j] + model->precision;
         double share = model->quality[j] * model->quality[j] / pivot / model->residual;
 
         /* The second test is a bound on the gain that takes no log. */
@@ -154,7 +158,7 @@ static int best_addition(const sbl_design *design, const sbl_search *search, con
             continue;
 
         double gain =
-            -0.5 * (n * log1p(-share) + log(pivot / SHARED_PRECISION)) - sbl_surcharge(search, j);
+            -0.5 * (n * log1p(-share) + log(pivot / model->precision)) - sbl_surcharge(search, j);
 
         if (gain > best_gain * (1 + SBL_TIE)) {
             best_gain = gain;
@@ -164,14 +168,18 @@ static int best_addition(const sbl_design *design, const sbl_search *search, con
     return best;
 }
 
-/* Up to N/2 features with one fixed prior, chosen greedily. They stand for all the weak effects. */
+/* Features with one fixed prior, chosen greedily. They stand for all the weak effects. */
 static sbl_solution representatives(const sbl_env *env, const sbl_design *design,
-                                    const sbl_search *search, const sbl_solution *empty)
+                                    const sbl_search *search, const sbl_solution *empty,
+                                    double margin)
 {
+    double clarity = margin / CLEAR_MARGIN;
     size_t m = design->n_features;
     int most = SBL_MIN(search->max_features, empty->n_kept + sbl_share_of_rows(empty, 0.5));
     growth model = {
         .solution = {.n_kept = empty->n_kept},
+        .precision = fmin(LEAST_PRECISION * clarity, 1),
+        .price = HIGHEST_PRICE / (clarity * clarity),
         .factor = SBL_NEW(env, double, (m * most)),
         .sparsity = SBL_NEW(env, double, m),
         .quality = SBL_COPY(env, double, design->target_products, m),
@@ -191,7 +199,7 @@ static sbl_solution representatives(const sbl_env *env, const sbl_design *design
         if (feature == SBL_NONE)
             break;
         sbl_progress(env, "adding weak features", model.solution.n_active, model.solution.n_active);
-        grow(env, design, feature, SHARED_PRECISION, &model);
+        grow(env, design, feature, model.precision, &model);
     }
     sbl_free(env, model.factor);
     sbl_free(env, model.sparsity);
@@ -200,16 +208,22 @@ static sbl_solution representatives(const sbl_env *env, const sbl_design *design
     return model.solution;
 }
 
-static bool is_diffuse(const sbl_env *env, const sbl_design *design, const sbl_search *search,
-                       const sbl_solution *solution, const sbl_solution *empty)
+/* Nats by which one shared variance beats the small models; 0 unless it does so clearly. */
+static double shared_variance_margin(const sbl_env *env, const sbl_design *design,
+                                     const sbl_search *search, const sbl_solution *solution,
+                                     const sbl_solution *empty)
 {
     double gain = sbl_priced_evidence(search, solution) - empty->log_evidence;
     double rival_gain = rival_evidence(env, design, *search, solution) - empty->log_evidence;
+    double best_gain = fmax(gain, rival_gain);
 
-    /* The first test is the cheap one, and it also keeps independent features out of this. */
-    return rival_gain > fmax(CLEAR_MARGIN, CLOSE_SHARE * gain) &&
-           shared_variance_gain(env, design, search, empty) >
-               fmax(gain + CLEAR_MARGIN, CLEAR_RATIO * gain);
+    /* This test is the cheap one, and it also keeps independent features out. */
+    if (!(rival_gain > fmax(RIVAL_GAIN, RIVAL_SHARE * gain)))
+        return 0;
+
+    double margin = shared_variance_gain(env, design, search, empty) - best_gain;
+
+    return margin > fmax(CLEAR_MARGIN, (CLEAR_RATIO - 1) * best_gain) ? margin : 0;
 }
 
 void sbl_consider_diffuse(const sbl_env *env, const sbl_design *design, const sbl_search *search,
@@ -219,10 +233,13 @@ void sbl_consider_diffuse(const sbl_env *env, const sbl_design *design, const sb
     sbl_solution many = {0};
 
     sbl_solution_evaluate(env, design, 0, 0, &empty);
-    if (is_diffuse(env, design, search, solution, &empty))
-        many = representatives(env, design, search, &empty);
-    /* Under a low max_features, shrinking the same few features would only do harm. */
-    if (many.n_active - many.n_kept >= 1.5 * (solution->n_active - solution->n_kept)) {
+
+    double margin = shared_variance_margin(env, design, search, solution, &empty);
+
+    if (margin > 0)
+        many = representatives(env, design, search, &empty, margin);
+    /* Shrinking the same few features, as under a low max_features, would only do harm. */
+    if (many.n_active > solution->n_active) {
         sbl_solution_evaluate(env, design, 0, 0, &many);
         many.converged = solution->converged;
         many.iterations = solution->iterations;

@@ -42,7 +42,7 @@ static sbl_status fit_linear(const sbl_env *env, const sbl_data *data, const sbl
     if (sbl_hyperprior_applies(&design, settings))
         return sbl_hyperprior_fit(env, &design, settings, model->outputs, &model->diagnosis);
 
-    sbl_search search = sbl_search_for(env, &design, settings);
+    sbl_search search = sbl_search_for(&design, settings);
     sbl_solution solution = sbl_select(env, &design, settings, &search);
 
     sbl_posterior_from_solution(env, &design, settings, &solution, model->outputs);

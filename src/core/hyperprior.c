@@ -51,7 +51,7 @@ static sbl_status fit_sparse(const sbl_env *env, const sbl_design *design,
     if (!isfinite(padded.n + padded.prior_square))
         return SBL_HYPERPRIOR_OUT_OF_RANGE;
 
-    sbl_search search = sbl_search_for(env, &padded, settings);
+    sbl_search search = sbl_search_for(&padded, settings);
     sbl_solution solution = sbl_select(env, &padded, settings, &search);
 
     sbl_diagnose(env, &padded, &solution, false, diagnosis);
@@ -177,7 +177,7 @@ static sbl_status fit_joint(const sbl_env *env, const sbl_design *design,
     double unit = sbl_target_unit(design);
     double *shape = SBL_NEW(env, double, 2 * ((size_t)m + 1));
     double *rate = shape + m + 1;
-    sbl_search search = sbl_search_for(env, design, settings);
+    sbl_search search = sbl_search_for(design, settings);
     sbl_joint_problem problem = {
         design,          settings->keep, shape, rate, search.noise_variance, search.max_iterations,
         search.tolerance};

@@ -135,7 +135,7 @@ static sbl_solution solution_from(const sbl_env *env, const sbl_design *design,
  */
 static sbl_solution solve(const sbl_env *env, const sbl_kernel_problem *problem, sbl_design *design)
 {
-    sbl_search search = sbl_search_for(env, design, problem->settings);
+    sbl_search search = sbl_search_for(design, problem->settings);
     sbl_solution solution =
         problem->start ? solution_from(env, design, problem->start->outputs) : (sbl_solution){0};
 

@@ -245,7 +245,7 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_sett
         .likelihood = likelihood,
         .design = design,
         .settings = settings,
-        .rules = sbl_search_for(env, design, settings),
+        .rules = sbl_search_for(design, settings),
         .records = SBL_ZEROS(env, sbl_term_record, likelihood->n_terms),
         .gains = SBL_ZEROS(env, double, likelihood->n_terms),
         .converged = true,

@@ -1,7 +1,7 @@
 #include "selection.h"
 
-#include "diffuse.h"
-#include "rarity.h"
+#include "calibrate.h"
+#include "pairs.h"
 #include "span.h"
 #include "starts.h"
 
@@ -16,8 +16,6 @@
 #define DECISIVE_GAIN 4
 /* Rows that come more often than this are a lookup table, which an exact fit predicts well. */
 #define MOST_REPEATS 8
-/* Nats by which a feature's gain overstates the odds on it, because its γ was fitted too. */
-#define FITTED_GAMMA 1
 
 static bool is_kept(const sbl_settings *settings, int feature)
 {
@@ -34,13 +32,11 @@ static int count_usable(const sbl_design *design, const sbl_settings *settings, 
     return count;
 }
 
-sbl_search sbl_search_for(const sbl_env *env, const sbl_design *design,
-                          const sbl_settings *settings)
+sbl_search sbl_search_for(const sbl_design *design, const sbl_settings *settings)
 {
     double unit = sbl_target_unit(design);
     bool priced = settings->selection == SBL_CALIBRATED;
 
-    (void)env;
     return (sbl_search){
         .noise_variance = settings->noise_variance / unit / unit,
         /* A beta-binomial prior on the number of features, with a floor. */
@@ -72,8 +68,8 @@ sbl_solution sbl_kept_solution(const sbl_env *env, const sbl_design *design,
 }
 
 /*
- * Every feature with a flat prior, evaluated. A column that passed as independent by rounding error
- * alone would make the start, and so the model, depend on the order of the rows.
+ * A column that passed as independent by rounding error alone would make the start, and so the
+ * model, depend on the order of the rows.
  */
 sbl_solution sbl_least_squares(const sbl_env *env, const sbl_design *design,
                                const sbl_settings *settings, const sbl_search *search)
@@ -96,18 +92,13 @@ sbl_solution sbl_least_squares(const sbl_env *env, const sbl_design *design,
     }
 }
 
-static bool is_exact(const sbl_solution *solution)
-{
-    return solution->residual <= 2 * solution->residual_floor;
-}
-
 static bool improves(const sbl_search *search, const sbl_solution *challenger,
                      const sbl_solution *holder)
 {
     if (challenger->n_active > SBL_MAX(search->max_features, challenger->n_kept))
         return false;
     /* The evidence of an exact fit measures only rounding error. */
-    if (is_exact(challenger) && is_exact(holder))
+    if (sbl_is_exact(challenger) && sbl_is_exact(holder))
         return challenger->n_active < holder->n_active;
     /* Two climbs of the same peak stop at slightly different heights. */
     return sbl_priced_evidence(search, challenger) - sbl_priced_evidence(search, holder) >
@@ -135,7 +126,7 @@ static double gain_of_pruned(const sbl_design *design, const sbl_search *search,
     double n_left = design->n - solution->n_active;
 
     /* Two residuals say too little about the noise. */
-    if (n_pruned < 1 || n_left - n_pruned < 2.5 || is_exact(solution))
+    if (n_pruned < 1 || n_left - n_pruned < 2.5 || sbl_is_exact(solution))
         return 0;
 
     double explained = sbl_squared_error(solution) - sbl_guarded_residual(full);
@@ -167,6 +158,25 @@ static void take_dense_model(const sbl_env *env, const sbl_design *design, sbl_s
     }
 }
 
+static bool may_improve(const sbl_solution *best)
+{
+    return best->converged && !sbl_is_exact(best);
+}
+
+/* Whatever one start finds lowers the noise, and may uncover more for either. */
+static void try_wide_starts(const sbl_env *env, const sbl_design *design, const sbl_search *search,
+                            sbl_solution *best)
+{
+    sbl_solution pairs;
+
+    do {
+        while (may_improve(best) &&
+               try_start(env, design, search, sbl_overshoot_start(env, design, search, best), best))
+            continue;
+    } while (may_improve(best) && sbl_pair_start(env, design, search, best, &pairs) &&
+             try_start(env, design, search, pairs, best));
+}
+
 static void try_other_starts(const sbl_env *env, const sbl_design *design,
                              const sbl_settings *settings, sbl_search *search, sbl_solution *best)
 {
@@ -177,9 +187,8 @@ static void try_other_starts(const sbl_env *env, const sbl_design *design,
 
     if (n_optional < 2)
         return;
-    while (priced && !tall && best->converged && !is_exact(best) &&
-           try_start(env, design, search, sbl_overshoot_start(env, design, search, best), best))
-        continue;
+    if (priced && !tall)
+        try_wide_starts(env, design, search, best);
     if (!tall && !(priced && n_columns < design->n - 1.5))
         return;
 
@@ -191,67 +200,6 @@ static void try_other_starts(const sbl_env *env, const sbl_design *design,
     sbl_solution_free(env, &full);
 }
 
-/*
- * A feature that only just paid its price may be false. Then it has hidden the variance that it
- * seems to explain, and adds as much again to each prediction. So σ² takes twice that variance,
- * times the chance that the feature is false. The γ scale with σ², so no weight changes.
- */
-static void allow_for_search(const sbl_env *env, const sbl_search *search, sbl_solution *solution)
-{
-    int size = solution->n_active;
-    sbl_noise noise = sbl_solution_noise(solution, false);
-    double *inverse = sbl_solution_inverse(env, solution);
-    double price = sbl_price(search, size - solution->n_kept - 1) + FITTED_GAMMA;
-    double factor = 1;
-
-    for (int k = solution->n_kept; k < size; k++) {
-        double mean = solution->mean[k];
-        double spread = inverse[k + (size_t)k * size];
-        double gain =
-            sbl_current_gain(&noise, solution->residual, mean, spread, solution->precision[k]);
-
-        factor += 2 * mean * mean / spread / solution->residual / (1 + exp(gain - price));
-    }
-    sbl_free(env, inverse);
-    solution->noise_variance *= factor;
-    solution->log_evidence -= 0.5 * solution->n * (log(factor) + 1 / factor - 1);
-}
-
-static bool has_surcharge(const sbl_search *search, const sbl_solution *solution)
-{
-    for (int k = solution->n_kept; search->surcharge && k < solution->n_active; k++) {
-        if (search->surcharge[solution->active[k]] > 0)
-            return true;
-    }
-    return false;
-}
-
-static bool has_chosen(const sbl_solution *solution)
-{
-    return solution->n_active > solution->n_kept && !is_exact(solution);
-}
-
-/* The rules that need a fit to work from. */
-static void calibrate(const sbl_env *env, const sbl_design *design, sbl_search search,
-                      sbl_solution *solution)
-{
-    double *surcharges =
-        sbl_rarity_surcharges(env, design, search.population, solution->noise_variance);
-
-    search.surcharge = surcharges;
-    if (has_surcharge(&search, solution))
-        sbl_sequential_solve(env, design, &search, solution);
-    if (search.noise_variance == 0 && has_chosen(solution)) {
-        if (search.population > solution->n + 0.5)
-            sbl_consider_diffuse(env, design, &search, solution);
-        /* A dense model's features were let in cheaply, but are no more certain for that. */
-        search.n = solution->n;
-        if (!solution->diffuse)
-            allow_for_search(env, &search, solution);
-    }
-    sbl_free(env, surcharges);
-}
-
 static sbl_solution search_and_calibrate(const sbl_env *env, const sbl_design *design,
                                          const sbl_settings *settings, const sbl_search *search)
 {
@@ -261,8 +209,8 @@ static sbl_solution search_and_calibrate(const sbl_env *env, const sbl_design *d
     sbl_sequential_solve(env, design, search, &best);
     if (best.converged)
         try_other_starts(env, design, settings, &rules, &best);
-    if (best.converged && settings->selection == SBL_CALIBRATED && has_chosen(&best))
-        calibrate(env, design, rules, &best);
+    if (best.converged && settings->selection == SBL_CALIBRATED)
+        sbl_calibrate(env, design, rules, &best);
     return best;
 }
 
@@ -276,7 +224,7 @@ static int rank_if_interpolated(const sbl_env *env, const sbl_design *design,
 {
     int size = solution->n_active - solution->n_kept;
 
-    if (search->n == 0 || !is_exact(solution) || 2 * size > search->population ||
+    if (search->n == 0 || !sbl_is_exact(solution) || 2 * size > search->population ||
         2 * search->population < search->n || MOST_REPEATS * size < search->n)
         return 0;
 

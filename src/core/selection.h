@@ -5,8 +5,7 @@
 #include "sequential.h"
 #include "settings.h"
 
-sbl_search sbl_search_for(const sbl_env *env, const sbl_design *design,
-                          const sbl_settings *settings);
+sbl_search sbl_search_for(const sbl_design *design, const sbl_settings *settings);
 
 /* A solution that holds only the features in settings->keep. */
 sbl_solution sbl_kept_solution(const sbl_env *env, const sbl_design *design,

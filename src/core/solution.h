@@ -84,6 +84,11 @@ static inline sbl_noise sbl_solution_noise(const sbl_solution *solution, bool kn
     return (sbl_noise){known ? solution->noise_variance : 0, solution->n, solution->residual_floor};
 }
 
+static inline bool sbl_is_exact(const sbl_solution *solution)
+{
+    return solution->residual <= 2 * solution->residual_floor;
+}
+
 /* R with the floor added, which keeps every score finite at a perfect fit. */
 static inline double sbl_guarded_residual(const sbl_solution *solution)
 {

@@ -29,11 +29,7 @@ static void eliminate(const sbl_env *env, elimination *work, int pivot)
     double *column = work->factor + (size_t)work->rank * (m + 1);
 
     sbl_check_interrupts(env);
-    if (design->gram)
-        cblas_dcopy(m, design->gram + (size_t)pivot * m, 1, column, 1);
-    else
-        cblas_dgemv(CblasColMajor, CblasNoTrans, m, design->n_rows, 1, design->rows, m,
-                    design->rows + pivot, m, 0, column, 1);
+    sbl_design_gram_column(design, pivot, column);
     column[m] = design->target_products[pivot];
     cblas_dgemv(CblasColMajor, CblasNoTrans, m + 1, work->rank, -1, work->factor, m + 1,
                 work->factor + pivot, m + 1, 1, column, 1);

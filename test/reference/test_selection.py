@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.compare import assert_close
 from support.dense import DenseModel
-from support.trials import Setting, run_trials
+from support.trials import FEATURES, Setting, run_trials
 
 STALLS_GREEDY_SEARCH = Setting(100, 500, 20, noise_sd=0.3)
 MOSTLY_TRUE = Setting(100, 80, 60, noise_sd=0.3)
@@ -43,6 +43,50 @@ def test_a_difference_of_two_close_columns_is_found(db, rows):
     x[:, 7] = x[:, 3] + 0.045 * x[:, 7]
     model = db.fit(x, x[:, 7] - x[:, 3] + 0.002 * rng.standard_normal(rows))
     assert_close(model.weights[[3, 7]], [-1, 1], 0.05)
+
+
+def with_pairs(kind, shape, count, seed=0):
+    """Column 2k + 1 is correlated at 0.999 with column 2k, and the target has their difference."""
+    rng = np.random.default_rng(seed)
+    x = FEATURES[kind](rng, shape)
+    x[:, : 2 * count] = rng.standard_normal((shape[0], 2 * count))
+    gaps = x[:, 1 : 2 * count : 2].copy()
+    x[:, 1 : 2 * count : 2] = x[:, : 2 * count : 2] + 0.045 * gaps
+    return x, gaps.sum(axis=1) + 0.2 * rng.standard_normal(shape[0])
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("columns", [120, 3_000])
+@pytest.mark.parametrize("kind", ["normal", "factors", "rare"])
+def test_differences_are_found_among_more_columns_than_rows(db, kind, columns, count):
+    x, y = with_pairs(kind, (100, columns), count)
+    rng = np.random.default_rng(1)
+    order, units = rng.permutation(columns), rng.choice([-30, -1, 0.01], columns)
+    weights = db.fit((x * units)[:, order], y).weights[np.argsort(order)] * units
+    np.testing.assert_allclose(0.045 * weights[: 2 * count], [-1, 1] * count, atol=0.1)
+
+
+def test_a_difference_is_found_from_a_gram_matrix(db):
+    x, y = with_pairs("normal", (40, 100), 1)
+    model = db.fit(np.tile(x, (8, 1)), np.tile(y, 8), np.full(320, 1 / 8), weight_kind="counts")
+    assert model.relevant.tolist() == [1, 2]
+
+
+def test_an_outlier_does_not_buy_two_columns_that_differ_only_there(db):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((60, 400)), rng.standard_normal(60)
+    x[:, 1] = x[:, 0] + 0.3 * (np.arange(60) == 7)
+    y[7] = 20
+    assert not {1, 2} & set(db.fit(x, y).relevant)
+
+
+def test_few_look_alikes_are_kept_in_place_of_true_features(db):
+    assert run_trials(db, Setting(50, 10, 3, "neighbours"), range(300)).false_share <= 0.1
+
+
+def test_a_faint_sparse_truth_is_not_given_many_features(db):
+    """Features from five factors, in rows too few to tell which five features are the true ones."""
+    assert run_trials(db, Setting(50, 600, 5, "factors"), range(20)).kept <= 6
 
 
 @pytest.mark.parametrize("setting", [Setting(200, 100, 0), Setting(20, 200, 0)], ids=str)
