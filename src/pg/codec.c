@@ -53,24 +53,30 @@ static int *number_level_sets(const FitState *state)
     return set_of;
 }
 
-/* Moves the stored pairs of each indicator in turn, in runs. */
+/* Each indicator's stored pairs are gathered, moved and put back, which serves either direction. */
 static void transfer_pairs(StringInfo buffer, const FitState *state, double *pairs,
                            DoubleTransfer transfer)
 {
     int *set_of = number_level_sets(state);
+    int *partners = palloc(state->data.n_indicators * sizeof(int));
+    double *stored = palloc(state->data.n_indicators * sizeof(double));
 
     for (int l = 0; l < state->data.n_indicators; l++) {
-        int first = 0;
+        double *row = pairs + sbl_pair_index(l, 0);
+        int count = 0;
 
-        for (int k = 0; k <= l + 1; k++) {
-            if (k == l || (k < l && set_of[k] != set_of[l]))
-                continue;
-            if (k > first)
-                transfer(buffer, pairs + sbl_pair_index(l, first), k - first);
-            first = k + 1;
+        for (int k = 0; k <= l; k++) {
+            partners[count] = k;
+            stored[count] = row[k];
+            count += k == l || set_of[k] != set_of[l];
         }
+        transfer(buffer, stored, count);
+        for (int i = 0; i < count; i++)
+            row[partners[i]] = stored[i];
     }
     pfree(set_of);
+    pfree(partners);
+    pfree(stored);
 }
 
 void codec_transfer_moments(StringInfo buffer, const FitState *state, const sbl_moments *moments,

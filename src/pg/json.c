@@ -176,13 +176,17 @@ char *json_as_string(JsonbValue *value, const char *part)
     return pnstrdup(value->val.string.val, value->val.string.len);
 }
 
-static double json_as_number(JsonbValue *value, const char *part)
+double json_number_or_nan(JsonbValue *value)
 {
     if (!value || value->type != jbvNumeric)
-        report_invalid_model(part);
-
-    double number = DatumGetFloat8(
+        return NAN;
+    return DatumGetFloat8(
         DirectFunctionCall1(numeric_float8_no_overflow, NumericGetDatum(value->val.numeric)));
+}
+
+static double json_as_number(JsonbValue *value, const char *part)
+{
+    double number = json_number_or_nan(value);
 
     if (!isfinite(number))
         report_invalid_model(part);

@@ -33,6 +33,9 @@ _Noreturn void report_invalid_model(const char *part);
 JsonbValue *json_field(JsonbContainer *object, const char *key);
 JsonbValue *json_element(JsonbContainer *array, int index);
 
+/* NaN if the value is absent or not a number. */
+double json_number_or_nan(JsonbValue *value);
+
 /* Each of these reports an invalid model, naming `part`, unless the value is as asked. */
 JsonbContainer *json_as_object(JsonbValue *value, const char *part);
 /* `length` is -1 for any. */

@@ -102,8 +102,7 @@ _Noreturn void report_out_of_range(void);
 /* model_output.c */
 Datum model_to_datum(const Model *model, TupleDesc descriptor, MemoryContext result_context);
 
-/* Arrays for results. One without elements has no dimensions. A new one holds zeros. */
-ArrayType *new_array(Oid type, size_t element_size, int n_dimensions, const int *lengths);
+/* Arrays for results. One without elements has no dimensions. */
 Datum float_array(const double *values, int n_dimensions, const int *lengths);
 Datum text_array(const NameList *list);
 

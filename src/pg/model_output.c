@@ -24,7 +24,8 @@ void model_find_used(Model *model)
     model->used = used;
 }
 
-ArrayType *new_array(Oid type, size_t element_size, int n_dimensions, const int *lengths)
+/* It holds zeros. */
+static ArrayType *new_array(Oid type, size_t element_size, int n_dimensions, const int *lengths)
 {
     double count = 1;
 

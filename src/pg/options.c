@@ -105,18 +105,9 @@ static char *string_of(JsonbValue *value)
     return value->type == jbvString ? pnstrdup(value->val.string.val, value->val.string.len) : NULL;
 }
 
-/* NaN if the value is not a number. */
-static double number_of(JsonbValue *value)
-{
-    if (value->type != jbvNumeric)
-        return NAN;
-    return DatumGetFloat8(
-        DirectFunctionCall1(numeric_float8_no_overflow, NumericGetDatum(value->val.numeric)));
-}
-
 static double read_number(const Option *option, const char *name, JsonbValue *value)
 {
-    double number = number_of(value);
+    double number = json_number_or_nan(value);
     bool whole = option->type == OPTION_INTEGER;
 
     if (!(number >= option->least && number <= option->most) || (whole && number != floor(number)))
@@ -159,7 +150,7 @@ static FeatureList read_list(const Option *option, JsonbValue *value)
     for (int i = 0; i < count; i++) {
         JsonbValue *item =
             is_array ? getIthJsonbValueFromContainer(value->val.binary.data, i) : value;
-        double index = number_of(item);
+        double index = json_number_or_nan(item);
 
         if (item->type == jbvString)
             list.by_name.names[list.by_name.count++] = string_of(item);
