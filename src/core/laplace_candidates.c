@@ -126,6 +126,8 @@ bool sbl_choose_candidates(sbl_laplace_search *search)
         ranked[count++] = (sbl_candidate){term, (float)fmin(gains[term], FLT_MAX)};
         any_pays |= gains[term] > price;
     }
+    if (!any_pays && search->scoring == SBL_FULLY_SCORED)
+        count = 0;
     qsort(ranked, count, sizeof(sbl_candidate), sbl_by_merit);
     if (likelihood->n_predictors > 1 && search->rules.max_features < likelihood->n_features)
         count = ration_features(search, ranked, count);

@@ -117,14 +117,15 @@ void sbl_law_free(sbl_law *law)
 sbl_row_block sbl_row_block_create(const sbl_law *law)
 {
     size_t size = (size_t)law->n_predictors * SBL_BLOCK_ROWS;
-    double *space = SBL_NEW(law->table->env, double, 3 * size);
+    double *lines = sbl_new_lines(law->table->env, 3 * size);
+    double *space = sbl_aligned(lines);
 
-    return (sbl_row_block){.mean = space, .residual = space + size, .curvature = space + 2 * size};
+    return (sbl_row_block){.mean = space, .residual = space + size, .curvature = space + 2 * size, .lines = lines};
 }
 
 void sbl_row_block_free(const sbl_law *law, sbl_row_block *block)
 {
-    sbl_free(law->table->env, block->mean);
+    sbl_free(law->table->env, block->lines);
 }
 
 /* Σ weight × log(1 + odds). Without row weights, one log serves many rows. */
@@ -278,8 +279,7 @@ SBL_VECTORIZED static void apply_poisson(const sbl_law *law, sbl_row_block *bloc
 
 void sbl_law_apply(const sbl_law *law, sbl_row_block *block, sbl_fit_sums *sums)
 {
-    for (int i = 0; i < block->count; i++)
-        block->weight[i] = sbl_row_weight(law->table, block->first + i);
+    block->weight = sbl_block_weights(law->table, block->first);
     if (law->n_classes == 0)
         apply_poisson(law, block, sums);
     else if (law->n_predictors > 1)

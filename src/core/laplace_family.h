@@ -23,7 +23,8 @@ typedef struct sbl_row_block {
     double *mean;      /* the predictor η, which a softmax replaces with p */
     double *residual;  /* the row's weight times y - mean */
     double *curvature; /* the row's weight times p(1 - p) or λ */
-    double weight[SBL_BLOCK_ROWS];
+    const double *weight;
+    double *lines; /* the memory of the first three */
 } sbl_row_block;
 
 /* Sums over rows, under their weights. All but the first are for counts. */

@@ -131,7 +131,7 @@ SBL_VECTORIZED static void add_slopes(const sbl_walk *walk, int predictor, sbl_m
         double slope = 0;
         double bend = 0;
 
-#pragma omp simd simdlen(8) reduction(+ : slope, bend)
+#pragma omp simd simdlen(16) reduction(+ : slope, bend)
         for (int i = 0; i < n_rows; i++) {
             slope += residual[i] * x[i];
             bend += curvature[i] * x[i] * x[i];

@@ -77,10 +77,7 @@ void sbl_joint_marginals(const sbl_env *env, sbl_model *model)
 /* What a term's column was divided by. */
 static double term_unit(const sbl_laplace_search *search, int term)
 {
-    int feature = sbl_term_feature(search->likelihood, term);
-
-    return feature < search->design->n_features ? search->design->columns[feature].norm
-                                                : sqrt(search->likelihood->weight);
+    return sbl_feature_norm(search->likelihood->table, sbl_term_feature(search->likelihood, term));
 }
 
 /* Every predictor gets a place for its intercept, which stays 0 if the mode has none. */
@@ -146,13 +143,6 @@ static double explained_deviance(const sbl_laplace_search *search)
                : 0;
 }
 
-static double center_of(const sbl_laplace_search *search, int feature)
-{
-    const sbl_laplace_table *table = search->likelihood->table;
-
-    return table->center[table->place[feature]];
-}
-
 static sbl_posterior empty_output(const sbl_laplace_search *search, const bool *flags, int count)
 {
     const sbl_env *env = search->env;
@@ -173,7 +163,7 @@ static sbl_posterior empty_output(const sbl_laplace_search *search, const bool *
     for (int j = 0; j < design->n_features; j++) {
         if (!flags[j])
             continue;
-        output.pivot[output.n_relevant] = center_of(search, j);
+        output.pivot[output.n_relevant] = sbl_feature_center(search->likelihood->table, j);
         output.relevant[output.n_relevant++] = j;
     }
     return output;
@@ -206,7 +196,7 @@ void sbl_laplace_outputs(const sbl_laplace_search *search, sbl_model *model)
         }
         output->weights[feature] = mode->weights[k] / unit;
         output->gamma[feature] = mode->gamma[k] / unit / unit;
-        output->intercept -= output->weights[feature] * center_of(search, feature);
+        output->intercept -= output->weights[feature] * sbl_feature_center(search->likelihood->table, feature);
     }
     model->joint_covariance = joint_covariance(search, sbl_joint_size(model));
     sbl_joint_marginals(env, model);

@@ -47,16 +47,11 @@ static void find_mode(sbl_laplace_search *search, double tolerance, double drift
     }
 }
 
-static void find_exact_mode(sbl_laplace_search *search, double tolerance)
-{
-    sbl_mode_find(search->likelihood, &search->mode, tolerance / 100);
-}
-
-/* Notes the terms that come and go, and counts them. */
+/* Notes the terms that come and go, and counts those that come. */
 static int record_changes(sbl_laplace_search *search, const sbl_mode *next)
 {
     const sbl_mode *mode = &search->mode;
-    int n_changes = 0;
+    int n_entries = 0;
 
     for (int old = 0, new = 0; old < mode->size || new < next->size;) {
         int leaving = old < mode->size ? mode->terms[old] : search->likelihood->n_terms;
@@ -67,11 +62,11 @@ static int record_changes(sbl_laplace_search *search, const sbl_mode *next)
             record->allowed = record->entries < MOST_ENTRIES;
         else if (entering < leaving)
             record->in_doubt = ++record->entries > 1 && search->rules.least_price > 0;
-        n_changes += leaving != entering;
+        n_entries += entering < leaving;
         old += leaving <= entering;
         new += entering <= leaving;
     }
-    return n_changes;
+    return n_entries;
 }
 
 /* Shortens the step to a mode with the same terms, more so each time that it turns back. */
@@ -119,9 +114,9 @@ static bool any_is_out(const sbl_laplace_search *search)
 }
 
 /* Scores the terms one degree better than they are, and tells whether any would pay its price. */
-static bool look_further(sbl_laplace_search *search, double tolerance)
+static bool look_further(sbl_laplace_search *search, bool settled)
 {
-    find_exact_mode(search, tolerance);
+    sbl_mode_find(search->likelihood, &search->mode, settled ? FINAL_MODE_TOLERANCE : ROUGH_TOLERANCE);
     sbl_score_terms(search,
                     search->scoring == SBL_UNSCORED ? SBL_ROUGHLY_SCORED : SBL_FULLY_SCORED);
     return sbl_choose_candidates(search);
@@ -149,7 +144,7 @@ static void climb(sbl_laplace_search *search)
         int64_t before = search->iterations;
 
         sbl_progress(search->env, "selecting features", before, search->mode.size);
-        if (rescore && any_is_out(search) && !look_further(search, tolerance) && settled &&
+        if (rescore && any_is_out(search) && !look_further(search, settled) && settled &&
             search->scoring == SBL_FULLY_SCORED)
             return;
 
@@ -165,11 +160,12 @@ static void climb(sbl_laplace_search *search)
             continue;
         }
 
-        int n_changes = record_changes(search, &next);
+        int n_entries = record_changes(search, &next);
+        bool changed = n_entries > 0 || next.size < search->mode.size;
 
-        rescore = n_changes > next.size / 4;
+        rescore = n_entries > next.size / 4;
         settled = false;
-        if (n_changes > 0) {
+        if (changed) {
             share = 1;
             tolerance = fmax(ROUGH_TOLERANCE, finest);
         } else {
@@ -177,7 +173,7 @@ static void climb(sbl_laplace_search *search)
             tolerance = finest;
         }
         sbl_adopt_mode(search, next);
-        find_mode(search, tolerance / 100, drift_for(tolerance));
+        find_mode(search, changed ? ROUGH_TOLERANCE : tolerance / 100, drift_for(tolerance));
     }
     search->converged = false;
 }
@@ -219,13 +215,15 @@ static void climb_and_settle(sbl_laplace_search *search)
 {
     do {
         climb(search);
-        find_exact_mode(search, search->rules.tolerance);
+        sbl_mode_find(search->likelihood, &search->mode, FINAL_MODE_TOLERANCE);
     } while (search->converged && settle_doubts(search));
 }
 
 static void choose_priors(sbl_laplace_search *search)
 {
     climb_and_settle(search);
+    if (search->converged && sbl_try_joint_features(search))
+        climb_and_settle(search);
     if (search->converged && sbl_try_masked_features(search)) {
         find_mode(search, FINAL_MODE_TOLERANCE, 0);
         climb_and_settle(search);
@@ -259,7 +257,7 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_sett
                                        !(settings->keep && settings->keep[j]);
     }
     search.mode = sbl_first_mode(&search, start);
-    find_mode(&search, ROUGH_TOLERANCE / 100, drift_for(ROUGH_TOLERANCE));
+    find_mode(&search, ROUGH_TOLERANCE, drift_for(ROUGH_TOLERANCE));
     if (isfinite(search.rules.tolerance))
         choose_priors(&search);
     sbl_mode_find(likelihood, &search.mode, FINAL_MODE_TOLERANCE);
@@ -271,6 +269,7 @@ void sbl_laplace_search_free(sbl_laplace_search *search)
 {
     sbl_mode_free(search->env, &search->mode);
     sbl_survey_free(search->env, &search->survey);
+    sbl_design_free(search->env, &search->pilot);
     sbl_free(search->env, search->records);
     sbl_free(search->env, search->gains);
     sbl_free(search->env, search->candidates);

@@ -33,6 +33,7 @@ typedef struct sbl_laplace_search {
     const sbl_env *env;
     sbl_likelihood *likelihood;
     const sbl_design *design; /* the table's; its Gram matrix may be missing */
+    sbl_design pilot; /* a sample's, if that has the Gram matrix instead */
     const sbl_settings *settings;
     sbl_search rules;
     sbl_term_record *records;
@@ -80,7 +81,13 @@ sbl_mode sbl_propose(sbl_laplace_search *search, double tolerance, double drift)
 double *sbl_flat_gamma(const sbl_laplace_search *search);
 
 /* The mode to begin from, not yet found: intercepts, kept features and a first guess. */
-sbl_mode sbl_first_mode(const sbl_laplace_search *search, const sbl_posterior *start);
+sbl_mode sbl_first_mode(sbl_laplace_search *search, const sbl_posterior *start);
+
+/*
+ * After a pilot, looks for weak features that matter only together, and tells whether the mode has
+ * changed.
+ */
+bool sbl_try_joint_features(sbl_laplace_search *search);
 
 /* Replaces a softmax's mode with one whose classes share features and one γ, if that is better. */
 void sbl_try_shared_variance(sbl_laplace_search *search);

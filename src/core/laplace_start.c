@@ -1,16 +1,16 @@
-/* The model that the search starts from. */
-#include "laplace_search.h"
+/* The models that the search starts from. */
+#include "laplace_pilot.h"
 
 #include <math.h>
 
 /* Past this, the Gram matrix would cost more than the rest of the fit. */
 #define MOST_GRAM_FEATURES 1024
 
-/* Sums over the rows, for one predictor of the model without features. */
-typedef struct baseline_sums {
+/* Sums over the rows, for one predictor. */
+typedef struct row_sums {
     double squared_residual;
     double curvature; /* in a softmax, as if the class were rare */
-} baseline_sums;
+} row_sums;
 
 /* A softmax sees only differences between classes, so its first class does without these. */
 double *sbl_flat_gamma(const sbl_laplace_search *search)
@@ -27,13 +27,13 @@ double *sbl_flat_gamma(const sbl_laplace_search *search)
     return gamma;
 }
 
-static baseline_sums *sum_baseline(const sbl_likelihood *likelihood, const sbl_mode *baseline)
+static row_sums *sum_baseline(const sbl_likelihood *likelihood, const sbl_mode *baseline)
 {
-    baseline_sums *sums = SBL_ZEROS(likelihood->env, baseline_sums, likelihood->n_predictors);
+    row_sums *sums = SBL_ZEROS(likelihood->env, row_sums, likelihood->n_predictors);
 
     if (likelihood->law.n_classes == 0)
         *sums =
-            (baseline_sums){likelihood->at_baseline.squared_error, likelihood->at_baseline.rate};
+            (row_sums){likelihood->at_baseline.squared_error, likelihood->at_baseline.rate};
     for (int c = 0; likelihood->law.n_classes > 0 && c < likelihood->n_predictors; c++) {
         double size = likelihood->law.class_sizes[likelihood->n_predictors > 1 ? c : 1];
         double p = baseline->size > 0 ? size / likelihood->weight : 1.0 / likelihood->law.n_classes;
@@ -49,25 +49,29 @@ static baseline_sums *sum_baseline(const sbl_likelihood *likelihood, const sbl_m
  * nothing once the Gram matrix is known, and its second start finds features that matter only
  * together.
  */
-static void guess_by_regression(const sbl_laplace_search *search, baseline_sums sums,
+static void guess_by_regression(const sbl_laplace_search *search, const bool *keep, row_sums sums,
                                 const double *products, double *gamma, double *weights)
 {
     const sbl_env *env = search->env;
     const sbl_likelihood *likelihood = search->likelihood;
-    sbl_design design = *search->design;
+    sbl_design design = search->pilot.gram ? search->pilot : *search->design;
+    sbl_settings settings = *search->settings;
     sbl_search rules = search->rules;
     double norm = sqrt(sums.squared_residual);
 
     if (!(sums.squared_residual > 1e-9 * likelihood->dispersion * sums.curvature))
         return;
+    settings.keep = keep;
     design.target = (sbl_column){.norm = norm};
     design.target_products = SBL_NEW(env, double, design.n_features);
     for (int j = 0; j < design.n_features; j++)
         design.target_products[j] = products[j] / norm;
+    design.n = search->design->n;
+    design.weight = likelihood->weight;
     rules.noise_variance = 1 / likelihood->weight;
     rules.population *= likelihood->n_predictors;
 
-    sbl_solution solution = sbl_select(env, &design, search->settings, &rules);
+    sbl_solution solution = sbl_select(env, &design, &settings, &rules);
 
     /* Fisher's discriminant is the regression's weights over the share that they leave. */
     double left = likelihood->law.n_classes > 0 ? fmax(solution.residual, 0.2) : 1;
@@ -81,29 +85,29 @@ static void guess_by_regression(const sbl_laplace_search *search, baseline_sums 
     sbl_free(env, design.target_products);
 }
 
-static void guess(const sbl_laplace_search *search, double *gamma, double *weights)
+static void guess(sbl_laplace_search *search, double *gamma, double *weights)
 {
     const sbl_likelihood *likelihood = search->likelihood;
     size_t m = likelihood->n_features;
     bool rationed = likelihood->n_predictors > 1 && search->rules.max_features < (int)m;
 
     if (search->settings->selection != SBL_CALIBRATED || rationed || m < 2 ||
-        m > MOST_GRAM_FEATURES || (double)m > likelihood->weight / 2)
+        m > MOST_GRAM_FEATURES || (double)m > likelihood->weight / 2 || sbl_fit_pilot(search, gamma, weights))
         return;
 
     sbl_mode baseline = sbl_baseline_mode(likelihood);
     sbl_survey survey = sbl_survey_take(likelihood, &baseline, true);
-    baseline_sums *sums = sum_baseline(likelihood, &baseline);
+    row_sums *sums = sum_baseline(likelihood, &baseline);
 
     for (int c = 0; c < likelihood->n_predictors; c++)
-        guess_by_regression(search, sums[c], survey.gradient + c * m, gamma + c * (m + 1),
+        guess_by_regression(search, search->settings->keep, sums[c], survey.gradient + c * m, gamma + c * (m + 1),
                             weights + c * (m + 1));
     sbl_free(search->env, sums);
     sbl_survey_free(search->env, &survey);
     sbl_mode_free(search->env, &baseline);
 }
 
-sbl_mode sbl_first_mode(const sbl_laplace_search *search, const sbl_posterior *start)
+sbl_mode sbl_first_mode(sbl_laplace_search *search, const sbl_posterior *start)
 {
     const sbl_likelihood *likelihood = search->likelihood;
     double *gamma = sbl_flat_gamma(search);
@@ -125,4 +129,70 @@ sbl_mode sbl_first_mode(const sbl_laplace_search *search, const sbl_posterior *s
     sbl_free(search->env, weights);
     sbl_free(search->env, gamma);
     return mode;
+}
+
+/* Adds what a regression on the slopes at the mode would, beside the predictor's own features. */
+static void guess_at_mode(const sbl_laplace_search *search, int predictor, double *gamma,
+                          double *weights)
+{
+    const sbl_likelihood *likelihood = search->likelihood;
+    size_t m = likelihood->n_features;
+    bool *in = SBL_NEW(search->env, bool, m);
+    double *slopes = SBL_NEW(search->env, double, m);
+    double curvature = 0;
+    int n_varying = 0;
+
+    for (size_t j = 0; j < m; j++) {
+        in[j] = gamma[j] > 0 || !search->records[predictor * (m + 1) + j].allowed;
+        slopes[j] = in[j] ? 0 : search->survey.gradient[predictor * m + j];
+        /* Columns have unit norm, so each has about the mean curvature of a row. */
+        curvature += in[j] ? 0 : search->survey.curvature[predictor * m + j];
+        n_varying += !in[j];
+    }
+    curvature *= likelihood->weight / SBL_MAX(n_varying, 1);
+    guess_by_regression(search, in, (row_sums){likelihood->dispersion * curvature, curvature},
+                        slopes, gamma, weights);
+    sbl_free(search->env, in);
+    sbl_free(search->env, slopes);
+}
+
+/* The slopes are exact, so the sample's Gram matrix errs only by a share of each score. */
+bool sbl_try_joint_features(sbl_laplace_search *search)
+{
+    sbl_likelihood *likelihood = search->likelihood;
+    const sbl_mode *mode = &search->mode;
+    size_t m = likelihood->n_features;
+
+    if (!search->pilot.gram || search->scoring == SBL_UNSCORED)
+        return false;
+
+    double *gamma = SBL_ZEROS(search->env, double, 2 * (size_t)likelihood->n_terms);
+    double *weights = gamma + likelihood->n_terms;
+    int n_paid_for;
+    double price = 0;
+
+    for (int k = 0; k < mode->size; k++) {
+        gamma[mode->terms[k]] = mode->gamma[k];
+        weights[mode->terms[k]] = mode->weights[k];
+    }
+    for (int c = 0; c < likelihood->n_predictors; c++)
+        guess_at_mode(search, c, gamma + c * (m + 1), weights + c * (m + 1));
+
+    sbl_mode trial = sbl_mode_from_gamma(likelihood, gamma, weights);
+    /* A lone term is known not to pay. */
+    bool better = trial.size > mode->size + 1;
+
+    sbl_free(search->env, gamma);
+    sbl_free(search->env, sbl_find_payers(search, &n_paid_for));
+    for (int k = 0; k < trial.size - mode->size; k++)
+        price += sbl_feature_price(search, n_paid_for + k);
+    if (better) {
+        sbl_mode_find(likelihood, &trial, 1e-4);
+        better = trial.log_evidence - mode->log_evidence > price;
+    }
+    if (better)
+        sbl_adopt_mode(search, trial);
+    else
+        sbl_mode_free(search->env, &trial);
+    return better;
 }

@@ -102,7 +102,7 @@ static void adopt_gram(sbl_laplace_table *table, double *sums)
     sbl_symmetrize(table->env, table->width, sums, table->width);
     design->gram = SBL_NEW(table->env, double, (m * m));
     for (size_t j = 0; design->intercept && j < m; j++)
-        shift[j] = design->columns[j].mean - table->center[table->place[j]];
+        shift[j] = design->columns[j].mean - sbl_feature_center(table, (int)j);
     for (int k = 0; k < table->n_features; k++) {
         for (int j = 0; j < table->n_features; j++)
             design->gram[k * m + j] = (sums[table->place[k] * width + table->place[j]] -

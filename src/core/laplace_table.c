@@ -143,8 +143,10 @@ sbl_status sbl_laplace_table_init(const sbl_env *env, sbl_laplace_table *table,
         table->center[table->place[j]] = design->columns[j].mean;
     for (int j = 0; j <= m; j++)
         table->bulk[j] = 1;
-    for (int i = 0; i < SBL_BLOCK_ROWS; i++)
+    for (int i = 0; i < SBL_BLOCK_ROWS; i++) {
         table->intercept[i] = 1 / sqrt(design->weight);
+        table->ones[i] = 1;
+    }
     return SBL_OK;
 }
 
@@ -168,13 +170,15 @@ static void copy_columns(sbl_laplace_table *table, const int *features, int coun
 
         sbl_check_interrupts(table->env);
         for (int k = 0; k < count; k++) {
-            const double *values = table->values + table->place[features[k]];
-            double center = table->center[table->place[features[k]]];
+            int place = table->place[features[k]];
+            double center = sbl_feature_center(table, features[k]);
             double scale = sbl_feature_scale(table, features[k]);
-            double *column = table->columns[features[k]];
+            double *column = sbl_aligned(table->columns[features[k]]);
 
-            for (int i = first; i < end; i++)
-                column[i] = (values[i * table->stride] - center) * scale;
+            for (int i = first; i < end; i++) {
+                sbl_prefetch_value(table, i + TILE_ROWS, place);
+                column[i] = (table->values[i * table->stride + place] - center) * scale;
+            }
         }
     }
 }
@@ -199,7 +203,7 @@ void sbl_load_features(sbl_laplace_table *table, const bool *wanted)
     if (n_placed < n_absent)
         env->require_memory(env->context, sizeof(double) * table->n_rows * (n_absent - n_placed));
     while (n_placed < n_absent)
-        columns[absent[n_placed++]] = SBL_NEW(env, double, table->n_rows);
+        columns[absent[n_placed++]] = sbl_new_lines(env, table->n_rows);
     if (n_absent > 0)
         copy_columns(table, absent, n_absent);
     sbl_free(env, absent);
@@ -221,37 +225,39 @@ SBL_VECTORIZED void sbl_read_panel(const sbl_laplace_table *table, int first, in
     }
 }
 
-/* The products of columns k and k + 1 with columns l to l + 3, whose sums stay in registers. */
+/* The products of three columns from k with three from l, whose sums stay in registers. */
 SBL_VECTORIZED static void add_tile(int n_rows, const double *weights, const double *const *columns,
                                     int count, int k, int l, double *gram, int ld)
 {
-    const double *left = columns[k];
-    const double *right = columns[SBL_MIN(k + 1, count - 1)];
-    const double *a = columns[l];
-    const double *b = columns[SBL_MIN(l + 1, count - 1)];
-    const double *c = columns[SBL_MIN(l + 2, count - 1)];
-    const double *e = columns[SBL_MIN(l + 3, count - 1)];
-    double la = 0, lb = 0, lc = 0, le = 0, ra = 0, rb = 0, rc = 0, re = 0;
+    const double *a[3];
+    const double *b[3];
+    double s00 = 0, s01 = 0, s02 = 0, s10 = 0, s11 = 0, s12 = 0, s20 = 0, s21 = 0, s22 = 0;
 
-#pragma omp simd reduction(+ : la, lb, lc, le, ra, rb, rc, re)
+    for (int i = 0; i < 3; i++) {
+        a[i] = columns[SBL_MIN(k + i, count - 1)];
+        b[i] = columns[SBL_MIN(l + i, count - 1)];
+    }
+#pragma omp simd reduction(+ : s00, s01, s02, s10, s11, s12, s20, s21, s22)
     for (int i = 0; i < n_rows; i++) {
-        double u = weights[i] * left[i];
-        double v = weights[i] * right[i];
+        double a0 = weights[i] * a[0][i];
+        double a1 = weights[i] * a[1][i];
+        double a2 = weights[i] * a[2][i];
 
-        la += u * a[i];
-        lb += u * b[i];
-        lc += u * c[i];
-        le += u * e[i];
-        ra += v * a[i];
-        rb += v * b[i];
-        rc += v * c[i];
-        re += v * e[i];
+        s00 += a0 * b[0][i];
+        s10 += a1 * b[0][i];
+        s20 += a2 * b[0][i];
+        s01 += a0 * b[1][i];
+        s11 += a1 * b[1][i];
+        s21 += a2 * b[1][i];
+        s02 += a0 * b[2][i];
+        s12 += a1 * b[2][i];
+        s22 += a2 * b[2][i];
     }
 
-    const double tile[2][4] = {{la, lb, lc, le}, {ra, rb, rc, re}};
+    const double tile[3][3] = {{s00, s01, s02}, {s10, s11, s12}, {s20, s21, s22}};
 
-    for (int column = k; column < SBL_MIN(k + 2, count); column++) {
-        for (int row = SBL_MAX(l, column); row < SBL_MIN(l + 4, count); row++)
+    for (int column = k; column < SBL_MIN(k + 3, count); column++) {
+        for (int row = SBL_MAX(l, column); row < SBL_MIN(l + 3, count); row++)
             gram[row + (size_t)column * ld] += tile[column - k][row - l];
     }
 }
@@ -263,8 +269,8 @@ SBL_VECTORIZED void sbl_add_products(int n_rows, const double *weights,
     double root[SBL_BLOCK_ROWS];
 
     if (count < FEWEST_FOR_BLAS) {
-        for (int k = 0; k < count; k += 2) {
-            for (int l = k; l < count; l += 4)
+        for (int k = 0; k < count; k += 3) {
+            for (int l = k; l < count; l += 3)
                 add_tile(n_rows, weights, columns, count, k, l, gram, ld);
         }
         return;
@@ -291,7 +297,6 @@ double *sbl_flagged_gram(sbl_laplace_table *table, const bool *flags, int *order
     double *scratch = SBL_NEW(env, double, (count * SBL_BLOCK_ROWS));
     double *gram = SBL_ZEROS(env, double, (count * count));
     double target[SBL_BLOCK_ROWS];
-    double weights[SBL_BLOCK_ROWS];
 
     columns[0] = table->intercept;
     columns[count - 1] = target;
@@ -303,11 +308,9 @@ double *sbl_flagged_gram(sbl_laplace_table *table, const bool *flags, int *order
             if (flags[j])
                 columns[k++] = sbl_feature_block(table, j, first);
         }
-        for (int i = 0; i < n_rows; i++) {
+        for (int i = 0; i < n_rows; i++)
             target[i] = table->y[first + i] - (design->intercept ? design->target.mean : 0);
-            weights[i] = sbl_row_weight(table, first + i);
-        }
-        sbl_add_products(n_rows, weights, columns, (int)count, scratch, gram, (int)count);
+        sbl_add_products(n_rows, sbl_block_weights(table, first), columns, (int)count, scratch, gram, (int)count);
     }
     sbl_free(env, (void *)columns);
     sbl_free(env, scratch);

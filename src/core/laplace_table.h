@@ -7,8 +7,12 @@
 
 #include "design.h"
 
+#include <math.h>
+
 /* Rows are taken this many at a time, so that a block of columns stays in cache. */
 #define SBL_BLOCK_ROWS 256
+/* A vector that straddles two cache lines takes twice as long to load. */
+#define SBL_LINE_BYTES 64
 
 typedef struct sbl_laplace_table {
     const sbl_env *env;
@@ -27,7 +31,8 @@ typedef struct sbl_laplace_table {
     double *center;    /* for each place */
     double *bulk;      /* for each feature and the intercept: see masking.h */
     double **columns;  /* contiguous copies of the features in use */
-    double intercept[SBL_BLOCK_ROWS];
+    _Alignas(SBL_LINE_BYTES) double intercept[SBL_BLOCK_ROWS];
+    double ones[SBL_BLOCK_ROWS];
 } sbl_laplace_table;
 
 /*
@@ -44,9 +49,27 @@ static inline int sbl_block_length(const sbl_laplace_table *table, int first)
     return SBL_MIN(SBL_BLOCK_ROWS, table->n_rows - first);
 }
 
+/* The processor foresees a pass that skips through the rows poorly. */
+static inline void sbl_prefetch_value(const sbl_laplace_table *table, int row, int place)
+{
+    __builtin_prefetch(table->values + SBL_MIN(row, table->n_rows - 1) * table->stride + place);
+}
+
 static inline double sbl_row_weight(const sbl_laplace_table *table, int row)
 {
     return table->weights ? table->weights[row] : 1;
+}
+
+static inline double sbl_feature_center(const sbl_laplace_table *table, int feature)
+{
+    return table->center[table->place[feature]];
+}
+
+/* Feature n_features is the intercept, here and in sbl_feature_block. */
+static inline double sbl_feature_norm(const sbl_laplace_table *table, int feature)
+{
+    return feature < table->n_features ? table->design.columns[feature].norm
+                                       : sqrt(table->design.weight);
 }
 
 /* What a feature's centred values are multiplied by. */
@@ -60,11 +83,27 @@ static inline double sbl_feature_scale(const sbl_laplace_table *table, int featu
 /* Makes the flagged features the only ones that sbl_feature_block may be asked for. */
 void sbl_load_features(sbl_laplace_table *table, const bool *wanted);
 
-/* A feature's values in the block from row `first`. Feature n_features is the intercept. */
+/* Room for `count` values that sbl_aligned can move to the start of a cache line. */
+static inline double *sbl_new_lines(const sbl_env *env, size_t count)
+{
+    return SBL_NEW(env, double, count + SBL_LINE_BYTES / sizeof(double));
+}
+
+static inline double *sbl_aligned(double *lines)
+{
+    return lines + -(uintptr_t)lines % SBL_LINE_BYTES / sizeof(double);
+}
+
+static inline const double *sbl_block_weights(const sbl_laplace_table *table, int first)
+{
+    return table->weights ? table->weights + first : table->ones;
+}
+
+/* A feature's values in the block from row `first`. */
 static inline const double *sbl_feature_block(const sbl_laplace_table *table, int feature,
                                               int first)
 {
-    return feature < table->n_features ? table->columns[feature] + first : table->intercept;
+    return feature < table->n_features ? sbl_aligned(table->columns[feature]) + first : table->intercept;
 }
 
 /* Writes `count` places of each row of a block, centred but not scaled, a row after another. */
