@@ -30,19 +30,20 @@ int sbl_joint_size(const sbl_model *model);
 /* Sets each output's covariance from the joint one. */
 void sbl_joint_marginals(const sbl_env *env, sbl_model *model);
 
+/* A model of classes, laid out for prediction. The model must outlive it. */
+typedef struct sbl_classifier sbl_classifier;
+
+sbl_classifier *sbl_classifier_create(const sbl_env *env, const sbl_model *model);
+
 /*
  * In all that follow, x holds the relevant features alone. The likeliest class, or the first of
  * several, is that of the largest predictor.
  */
-int sbl_likeliest_class(const sbl_model *model, const double *x);
+int sbl_likeliest_class(sbl_classifier *classifier, const double *x);
 
-/*
- * `extra_variance` is added to that of the log odds of any two classes. The scratch space holds
- * sbl_probability_scratch(model) numbers.
- */
-void sbl_class_probabilities(const sbl_model *model, const double *x, double extra_variance,
-                             double *scratch, double *probabilities);
-size_t sbl_probability_scratch(const sbl_model *model);
+/* `extra_variance` is added to that of the log odds of any two classes. */
+void sbl_class_probabilities(sbl_classifier *classifier, const double *x, double extra_variance,
+                             double *probabilities);
 
 /*
  * Bounds that hold at least `level` of a new count: whole numbers, unless the dispersion is

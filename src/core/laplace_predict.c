@@ -1,28 +1,166 @@
-/* Class probabilities, and intervals for counts. */
+/* The likeliest class of a new row, and the probabilities of all. */
 #include "laplace.h"
 
-#include "student.h"
+#include "laplace_table.h"
+#include "vector_exp.h"
 
-#include <cblas.h>
 #include <math.h>
 #include <string.h>
 
-int sbl_likeliest_class(const sbl_model *model, const double *x)
+/* A symmetric matrix is packed in strips of this many columns. */
+#define STRIP 8
+/*
+ * Greater odds of the best class against the runner-up change the variance of the contest by 1e-8
+ * of itself, and would bring more rounding error than that.
+ */
+#define DECIDED_LOG_ODDS 18
+
+/* Its terms are those of model->joint_covariance. */
+struct sbl_classifier {
+    const sbl_model *model;
+    int *starts;    /* of each class's terms, and their end */
+    int *positions; /* of each term among the relevant features; an intercept has none */
+    double *pivots;
+    double *weights;
+    double *blocks; /* packed: each class's covariance, and then that of all */
+    /* For the row at hand. The first two have zeros to the end of a strip. */
+    double *deviations;
+    double *weighted;
+    double *predictors;
+    double *odds;
+};
+
+typedef double half_strip __attribute__((vector_size(STRIP / 2 * sizeof(double)), aligned(8), may_alias));
+
+static size_t padded_order(size_t order)
 {
-    double largest = sbl_posterior_mean(model->outputs, x);
-    int best = 0;
+    return (order + STRIP - 1) / STRIP * STRIP;
+}
 
-    if (model->n_outputs == 1)
-        return model->n_classes == 2 && largest > 0;
-    for (int c = 1; c < model->n_outputs; c++) {
-        double predictor = sbl_posterior_mean(&model->outputs[c], x);
+static size_t packed_size(size_t order)
+{
+    return padded_order(order) * (padded_order(order) + STRIP) / 2;
+}
 
-        if (predictor > largest) {
-            largest = predictor;
-            best = c;
+/* Writes the lower triangle, doubled off the diagonal, over zeros. Returns where it ends. */
+static double *pack(const double *matrix, size_t ld, size_t order, double *packed)
+{
+    size_t padded = padded_order(order);
+
+    for (size_t first = 0; first < order; first += STRIP) {
+        for (size_t row = first; row < padded; row++, packed += STRIP) {
+            for (size_t j = first; row < order && j <= SBL_MIN(row, first + STRIP - 1); j++)
+                packed[j - first] = (j < row ? 2 : 1) * matrix[row * ld + j];
         }
     }
+    return packed;
+}
+
+/* Adds xᵀAy to the lanes, for y a multiple of x, and returns where the packed A ends. */
+static inline const double *add_form(const double *packed, int order, const double *x,
+                                     const double *y, half_strip *lanes)
+{
+    size_t padded = padded_order(order);
+    const half_strip *entries = (const half_strip *)packed;
+
+    for (size_t first = 0; first < padded; first += STRIP) {
+        const half_strip *columns = (const half_strip *)(y + first);
+        half_strip sums[4] = {{0}};
+
+        for (size_t row = first; row < padded; row += 2, entries += 4) {
+            sums[0] += entries[0] * x[row];
+            sums[1] += entries[1] * x[row];
+            sums[2] += entries[2] * x[row + 1];
+            sums[3] += entries[3] * x[row + 1];
+        }
+        *lanes += (sums[0] + sums[2]) * columns[0] + (sums[1] + sums[3]) * columns[1];
+    }
+    return (const double *)entries;
+}
+
+static void list_terms(sbl_classifier *classifier)
+{
+    const sbl_model *model = classifier->model;
+    int term = 0;
+
+    for (int c = 0; c < model->n_outputs; c++) {
+        const sbl_posterior *output = &model->outputs[c];
+
+        for (int k = 0; k < output->n_relevant; k++) {
+            if (!(output->gamma[output->relevant[k]] > 0))
+                continue;
+            classifier->positions[term] = k;
+            classifier->pivots[term] = output->pivot[k];
+            classifier->weights[term++] = output->weights[output->relevant[k]];
+        }
+        classifier->weights[term] = output->intercept;
+        classifier->deviations[term++] = 1;
+        classifier->starts[c + 1] = term;
+    }
+}
+
+sbl_classifier *sbl_classifier_create(const sbl_env *env, const sbl_model *model)
+{
+    sbl_classifier *classifier = SBL_ZEROS(env, sbl_classifier, 1);
+    int n = model->n_outputs;
+
+    classifier->model = model;
+    if (n == 1)
+        return classifier;
+
+    size_t order = sbl_joint_size(model);
+    size_t size = packed_size(order);
+    int *starts = classifier->starts = SBL_ZEROS(env, int, n + 1);
+
+    classifier->positions = SBL_NEW(env, int, order);
+    classifier->pivots = SBL_NEW(env, double, order);
+    classifier->weights = SBL_NEW(env, double, order);
+    classifier->deviations = SBL_ZEROS(env, double, order + STRIP);
+    classifier->weighted = SBL_ZEROS(env, double, order + STRIP);
+    classifier->predictors = SBL_NEW(env, double, n);
+    classifier->odds = SBL_NEW(env, double, n);
+    list_terms(classifier);
+    for (int c = 0; c < n; c++)
+        size += packed_size(starts[c + 1] - starts[c]);
+
+    double *packed = classifier->blocks = sbl_aligned(sbl_new_lines(env, size));
+
+    memset(packed, 0, size * sizeof(double));
+    for (int c = 0; c < n; c++)
+        packed = pack(model->joint_covariance + starts[c] * (order + 1), order,
+                      starts[c + 1] - starts[c], packed);
+    pack(model->joint_covariance, order, order, packed);
+    return classifier;
+}
+
+/* Sets a softmax's predictors and deviations, and returns the first class with the largest. */
+static int read_softmax_row(sbl_classifier *classifier, const double *x)
+{
+    int best = 0;
+
+    for (int c = 0; c < classifier->model->n_outputs; c++) {
+        int intercept = classifier->starts[c + 1] - 1;
+        double sum = classifier->weights[intercept];
+
+        for (int term = classifier->starts[c]; term < intercept; term++) {
+            double value = x[classifier->positions[term]];
+
+            classifier->deviations[term] = value - classifier->pivots[term];
+            sum += classifier->weights[term] * value;
+        }
+        classifier->predictors[c] = sum;
+        best = sum > classifier->predictors[best] ? c : best;
+    }
     return best;
+}
+
+int sbl_likeliest_class(sbl_classifier *classifier, const double *x)
+{
+    const sbl_model *model = classifier->model;
+
+    if (model->n_outputs > 1)
+        return read_softmax_row(classifier, x);
+    return model->n_classes == 2 && sbl_posterior_mean(model->outputs, x) > 0;
 }
 
 /*
@@ -35,109 +173,72 @@ static double moderation(const sbl_model *model, double variance)
     return fmin((1 + model->skew) / sqrt(1 + M_PI / 8 * variance), 1);
 }
 
-size_t sbl_probability_scratch(const sbl_model *model)
-{
-    size_t n = model->n_outputs;
-
-    return n == 1 ? 0 : n * (n + 1) + 2 * n * (model->outputs->n_relevant + 1);
-}
-
-/* The lower triangle of the predictors' covariance, a row after another. */
-static void predictor_covariance(const sbl_model *model, const double *x, double *scratch,
-                                 double *covariance)
-{
-    int n = model->n_outputs;
-    int start[SBL_MAX_CLASSES + 1];
-    double *deviation = scratch;
-    int order = 0;
-
-    start[0] = 0;
-    for (int c = 0; c < n; c++) {
-        const sbl_posterior *output = &model->outputs[c];
-        const double *gamma = output->gamma;
-        const int *relevant = output->relevant;
-
-        for (int k = 0; k < output->n_relevant; k++) {
-            if (gamma[relevant[k]] > 0)
-                deviation[order++] = x[k] - output->pivot[k];
-        }
-        deviation[order++] = 1;
-        start[c + 1] = order;
-    }
-
-    double *product = deviation + order;
-
-    for (int c = 0; c < n; c++) {
-        memset(product, 0, sizeof(double) * start[c + 1]);
-        cblas_dgemv(CblasColMajor, CblasNoTrans, start[c + 1], start[c + 1] - start[c], 1,
-                    model->joint_covariance + (size_t)start[c] * order, order, deviation + start[c],
-                    1, 1, product, 1);
-        for (int d = 0; d <= c; d++) {
-            double sum = 0;
-
-            for (int b = start[d]; b < start[d + 1]; b++)
-                sum += product[b] * deviation[b];
-            covariance[c * n + d] = sum;
-        }
-    }
-}
-
 /*
- * The variance of the log odds of two classes, averaged over pairs by the product of their
- * probabilities. One figure for all classes keeps their order.
+ * The variance of the log odds of two classes, averaged over pairs by the product of their odds.
+ * One figure for all classes keeps their order. For odds o and predictors η, the sum over pairs is
+ * Σo Σ o var(η) - var(Σ o η).
  */
-static double contest_variance(int n, const double *predictors, int best, const double *covariance,
-                               double *odds)
+SBL_VECTORIZED static double contest_variance(sbl_classifier *classifier, int best)
 {
+    int n = classifier->model->n_outputs;
+    const int *starts = classifier->starts;
+    const double *predictors = classifier->predictors;
+    const double *packed = classifier->blocks;
+    const double *deviations = classifier->deviations;
+    double *weighted = classifier->weighted;
+    double *odds = classifier->odds;
     double second = -INFINITY;
     double total = 0;
-    double sum = 0;
+    double pairs = 0;
+    half_strip own = {0};
+    half_strip joint = {0};
 
     for (int c = 0; c < n; c++)
-        second = c == best ? second : fmax(second, predictors[c]);
+        second = c == best ? second : SBL_MAX(second, predictors[c]);
     /* Against the runner-up, so that the pair that matters never underflows. */
+#pragma omp simd
     for (int c = 0; c < n; c++)
-        odds[c] = exp(fmin(predictors[c] - second, 300));
+        odds[c] = sbl_vector_exp(SBL_MAX(SBL_MIN(predictors[c] - second, DECIDED_LOG_ODDS), -100));
     for (int c = 0; c < n; c++) {
-        for (int d = 0; d < c; d++) {
-            double variance =
-                covariance[c * n + c] + covariance[d * n + d] - 2 * covariance[c * n + d];
-
-            total += odds[c] * odds[d];
-            sum += odds[c] * odds[d] * variance;
-        }
+        pairs += total * odds[c];
+        total += odds[c];
+        /* What runs past the class's end is overwritten, or is 0. */
+        for (int term = starts[c]; term < starts[c + 1]; term += STRIP / 2)
+            *(half_strip *)(weighted + term) = odds[c] * *(const half_strip *)(deviations + term);
     }
-    return fmax(sum / total, 0);
+    for (int c = 0; c < n; c++)
+        packed = add_form(packed, starts[c + 1] - starts[c], deviations + starts[c],
+                          weighted + starts[c], &own);
+    add_form(packed, starts[n], weighted, weighted, &joint);
+    own = total * own - joint;
+    return fmax(((own[0] + own[1]) + (own[2] + own[3])) / pairs, 0);
 }
 
-static void softmax_probabilities(const sbl_model *model, const double *x, double extra_variance,
-                                  double *scratch, double *probabilities)
+SBL_VECTORIZED static void softmax_probabilities(sbl_classifier *classifier, const double *x,
+                                                 double extra_variance, double *probabilities)
 {
-    int n = model->n_outputs;
-    double *predictors = scratch;
-    double *covariance = scratch + n;
+    int n = classifier->model->n_outputs;
+    int best = read_softmax_row(classifier, x);
+    const double *predictors = classifier->predictors;
+    double largest = predictors[best];
+    double factor =
+        moderation(classifier->model, contest_variance(classifier, best) + extra_variance);
     double total = 0;
-    int best = 0;
 
+#pragma omp simd reduction(+ : total)
     for (int c = 0; c < n; c++) {
-        predictors[c] = sbl_posterior_mean(&model->outputs[c], x);
-        best = predictors[c] > predictors[best] ? c : best;
-    }
-    predictor_covariance(model, x, covariance + (size_t)n * n, covariance);
-
-    double variance = contest_variance(n, predictors, best, covariance, probabilities);
-    double factor = moderation(model, variance + extra_variance);
-
-    for (int c = 0; c < n; c++) {
-        probabilities[c] = exp(factor * (predictors[c] - predictors[best]));
+        probabilities[c] = sbl_vector_exp(factor * (predictors[c] - largest));
         total += probabilities[c];
     }
-    cblas_dscal(n, 1 / total, probabilities, 1);
+    for (int c = 0; c < n; c++)
+        probabilities[c] /= total;
 }
 
-void sbl_class_probabilities(const sbl_model *model, const double *x, double extra_variance,
-                             double *scratch, double *probabilities)
+void sbl_class_probabilities(sbl_classifier *classifier, const double *x, double extra_variance,
+                             double *probabilities)
 {
+    const sbl_model *model = classifier->model;
+
     if (model->n_classes == 1) {
         probabilities[0] = 1;
     } else if (model->n_classes == 2) {
@@ -148,93 +249,6 @@ void sbl_class_probabilities(const sbl_model *model, const double *x, double ext
         probabilities[log_odds > 0] = 1 / (1 + odds);
         probabilities[!(log_odds > 0)] = odds / (1 + odds);
     } else {
-        softmax_probabilities(model, x, extra_variance, scratch, probabilities);
+        softmax_probabilities(classifier, x, extra_variance, probabilities);
     }
-}
-
-/* A Poisson count whose rate has a gamma distribution. Its variance is mean (1 + mean/shape). */
-typedef struct negative_binomial {
-    double mean;
-    double shape;
-} negative_binomial;
-
-/* Each of these three gives the least count whose distribution function reaches `probability`. */
-static double quantile_by_sum(negative_binomial law, double probability)
-{
-    double ratio = law.mean / (law.mean + law.shape);
-    double mass = exp(-law.shape * log1p(law.mean / law.shape));
-    double total = mass;
-    int count = 0;
-
-    for (; total < probability && total + mass > total; count++) {
-        mass *= ratio * (law.shape + count) / (count + 1);
-        total += mass;
-    }
-    return count;
-}
-
-static double quantile_by_bisection(negative_binomial law, double sd, double probability)
-{
-    double success = law.shape / (law.mean + law.shape);
-    double failure = law.mean / (law.mean + law.shape);
-    /* Cantelli's inequality brackets it. */
-    double below = fmax(floor(law.mean - sd * sqrt((1 - probability) / probability)), 0) - 1;
-    double above = fmin(ceil(law.mean + sd * sqrt(probability / (1 - probability))), 1e15);
-
-    while (above - below > 1) {
-        double middle = floor((below + above) / 2);
-
-        if (sbl_incomplete_beta(success, failure, law.shape, middle + 1) >= probability)
-            above = middle;
-        else
-            below = middle;
-    }
-    return above;
-}
-
-static double count_quantile(negative_binomial law, double level, int side)
-{
-    /* Past this scale the count is its rate, and the beta function would lose its digits. */
-    double shrink = fmax(law.mean / law.shape / 1e6, 1);
-
-    law.mean /= shrink;
-
-    double sd = sqrt(law.mean * (1 + law.mean / law.shape));
-    double skewness = (1 + 2 * law.mean / law.shape) / sd;
-    double probability = fmin(0.5 + side * level / 2, 1 - 1e-16);
-
-    if (law.mean + 10 * sd < 600 && law.mean < 30 * law.shape)
-        return quantile_by_sum(law, probability);
-    if (skewness > 0.02)
-        return round(shrink * quantile_by_bisection(law, sd, probability));
-
-    double z = side * sbl_central_quantile(level, INFINITY);
-
-    /* Cornish and Fisher's expansion, with a correction for continuity. */
-    return ceil(shrink * (law.mean + sd * (z + skewness * (z * z - 1) / 6)) - 0.5);
-}
-
-/*
- * The rate gets the gamma distribution with this mode and curvature in its log, which is the exact
- * posterior when there are no features. Overdispersion widens it.
- */
-sbl_interval sbl_count_interval(const sbl_model *model, const double *x, double offset,
-                                double extra_variance, double level)
-{
-    double mean = exp(sbl_posterior_mean(model->outputs, x) + offset);
-    double log_variance = sbl_posterior_variance(model->outputs, x) + extra_variance;
-    double step = fmin(model->dispersion, 1); /* amounts are counted in these */
-    double excess = (model->dispersion + mean * log_variance) / step - 1; /* variance/mean - 1 */
-    sbl_interval interval = {mean, sqrt(mean) * sqrt(step * (1 + excess)), 0, 0};
-
-    if (!isfinite(interval.sd) || !isfinite(mean / step)) {
-        interval.sd = interval.upper = INFINITY;
-    } else if (mean > 1e-300) {
-        negative_binomial law = {mean / step, fmax(mean / step / fmax(excess, 1e-6), 1e-12)};
-
-        interval.lower = step * count_quantile(law, level, -1);
-        /* An amount lies up to half a step above the count that stands for it. */
-        interval.upper = step * (count_quantile(law, level, 1) + (step < 1 ? 0.5 : 0));
-    }
-    return interval;
 }

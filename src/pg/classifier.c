@@ -4,6 +4,17 @@
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
 
+static sbl_classifier *classifier_of(Model *model)
+{
+    if (unlikely(!model->classifier)) {
+        MemoryContext caller = MemoryContextSwitchTo(model->context);
+
+        model->classifier = sbl_classifier_create(&plain_env, &model->core);
+        MemoryContextSwitchTo(caller);
+    }
+    return model->classifier;
+}
+
 static Datum predict_label(FunctionCallInfo fcinfo, InputReader read_inputs)
 {
     Model *model = cached_model(fcinfo);
@@ -11,21 +22,19 @@ static Datum predict_label(FunctionCallInfo fcinfo, InputReader read_inputs)
     if (!read_inputs(model, PG_GETARG_DATUM(1)))
         PG_RETURN_NULL();
     return CStringGetTextDatum(
-        model->classes.names[sbl_likeliest_class(&model->core, model->features)]);
+        model->classes.names[sbl_likeliest_class(classifier_of(model), model->features)]);
 }
 
 /* For the row last read. */
-static void find_probabilities(const Model *model, double *probabilities)
+static void find_probabilities(Model *model, double *probabilities)
 {
     const sbl_model *core = &model->core;
-    double *scratch =
-        core->n_outputs > 1 ? palloc(sbl_probability_scratch(core) * sizeof(double)) : NULL;
     double imputed = 0;
 
     /* Log odds are the difference of two predictors, where there are several. */
-    for (int o = 0; o < core->n_outputs; o++)
+    for (int o = 0; model->n_imputed > 0 && o < core->n_outputs; o++)
         imputed += imputed_variance(model, o) * Min(2.0 / core->n_outputs, 1);
-    sbl_class_probabilities(core, model->features, imputed, scratch, probabilities);
+    sbl_class_probabilities(classifier_of(model), model->features, imputed, probabilities);
     if (isnan(probabilities[0]))
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
                 errmsg("features are too large to give probabilities"));

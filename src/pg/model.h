@@ -73,6 +73,7 @@ typedef struct Model {
     RowReader *reader; /* of the type of row that the binding is for */
     double quantile_level;
     double quantile;
+    sbl_classifier *classifier; /* made on first use */
     /* The row last read. */
     double *x;        /* its used inputs */
     double *features; /* what the relevant weights multiply: x itself, without a kernel */
