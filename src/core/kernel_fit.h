@@ -5,6 +5,6 @@
 #include "fit.h"
 
 sbl_status sbl_kernel_fit(const sbl_env *env, const sbl_data *data, const sbl_layout *layout,
-                          const sbl_settings *asked, sbl_model *model);
+                          const sbl_settings *settings, sbl_model *model);
 
 #endif

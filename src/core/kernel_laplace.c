@@ -1,11 +1,10 @@
 /* Classes or counts at one length scale: Laplace's approximation on stored kernel values. */
-#include "kernel_trial.h"
+#include "kernel_problem.h"
 
 #include "laplace.h"
 
+#include <cblas.h>
 #include <math.h>
-
-#define BLOCK_ROWS 256
 
 /* As for regression, a first climb overrates the data: it takes every row this many times. */
 #define BOLDNESS 2
@@ -15,81 +14,133 @@
 /* In nats: about how much the choice of one centre and its prior flatters the evidence. */
 #define OPTIMISM 1.0
 
-static sbl_status fit_features(const sbl_env *env, const sbl_kernel_problem *problem, bool diagnose,
-                               sbl_model *model)
+/* The problem's rows, with kernel values for features. */
+static sbl_table kernel_table(const sbl_env *env, const sbl_kernel_problem *problem,
+                              const sbl_points *centers)
 {
     sbl_table table = problem->table;
-    size_t count = problem->candidates.count;
+    size_t count = centers->count;
 
     env->require_memory(env->context, sizeof(double) * count * table.n_rows);
     table.n_features = (int)count;
     table.x = SBL_NEW(env, double, (count * table.n_rows));
-    for (int first = 0; first < table.n_rows; first += BLOCK_ROWS) {
+    for (int first = 0; first < table.n_rows; first += SBL_KERNEL_BLOCK_ROWS) {
         sbl_progress(env, "evaluating the kernel", first, 0);
-        sbl_kernel_block(env, &problem->function, &problem->candidates,
+        sbl_kernel_block(env, &problem->function, centers,
                          problem->table.x + (size_t)first * problem->table.n_features,
-                         SBL_MIN(BLOCK_ROWS, table.n_rows - first), table.x + first * count,
-                         (int)count);
+                         SBL_MIN(SBL_KERNEL_BLOCK_ROWS, table.n_rows - first),
+                         table.x + first * count, (int)count);
     }
-
-    sbl_status status =
-        sbl_laplace_fit(env, &table, problem->settings, problem->start, diagnose, model);
-
-    sbl_free(env, table.x);
-    return status;
+    return table;
 }
 
-static sbl_status fit_boldly(const sbl_env *env, sbl_kernel_problem problem, sbl_model *model)
+static double *gamma_of_output(const sbl_env *env, const sbl_kernel_choice *choice, int output)
 {
-    sbl_settings settings = *problem.settings;
-    int n_rows = problem.table.n_rows;
-    int most = (int)fmin(problem.candidates.count,
-                         1 + round(problem.n_independent) / ROWS_PER_BOLD_CENTER);
-    double *weights = SBL_NEW(env, double, n_rows);
+    double *gamma = SBL_NEW(env, double, choice->count);
 
-    for (int row = 0; row < n_rows; row++)
-        weights[row] = BOLDNESS * problem.table.weights[row];
+    cblas_dcopy(choice->count, choice->gamma + output, choice->n_outputs, gamma, 1);
+    return gamma;
+}
+
+/* Climbs from one output's γ, and replaces them. Sets `merit` to that output's. */
+static sbl_status climb(const sbl_env *env, const sbl_table *table, const sbl_settings *settings,
+                        int output, sbl_kernel_choice *choice, double *merit)
+{
+    sbl_posterior start = {.gamma = gamma_of_output(env, choice, output)};
+    sbl_model model = {0};
+    sbl_status status =
+        sbl_laplace_fit(env, table, settings, &(sbl_model){.outputs = &start}, false, &model);
+
+    sbl_free(env, start.gamma);
+    if (status != SBL_OK)
+        return status;
+    cblas_dcopy(choice->count, model.outputs->gamma, 1, choice->gamma + output, choice->n_outputs);
+    choice->iterations += model.outputs->iterations;
+    choice->converged = model.outputs->converged;
+    *merit = model.outputs->log_evidence - OPTIMISM * model.outputs->n_relevant;
+    sbl_kernel_posterior_free(env, model.outputs);
+    sbl_free(env, model.outputs);
+    sbl_free(env, model.input_mean);
+    sbl_free(env, model.input_sd);
+    return SBL_OK;
+}
+
+static sbl_status climb_boldly(const sbl_env *env, sbl_table table, sbl_settings settings,
+                               double n_independent, int output, sbl_kernel_choice *choice)
+{
+    int most = 1 + (int)fmin(choice->count, round(n_independent) / ROWS_PER_BOLD_CENTER);
+    double merit;
+
+    table.weights = SBL_COPY(env, double, table.weights, table.n_rows);
+    cblas_dscal(table.n_rows, BOLDNESS, table.weights, 1);
     settings.tolerance = BOLD_TOLERANCE;
     settings.max_features = settings.max_features > 0 ? SBL_MIN(settings.max_features, most) : most;
-    problem.settings = &settings;
-    problem.table.weights = weights;
 
-    sbl_status status = fit_features(env, &problem, false, model);
+    sbl_status status = climb(env, &table, &settings, output, choice, &merit);
 
-    sbl_free(env, weights);
+    sbl_free(env, table.weights);
     return status;
 }
 
-static sbl_status choose(const sbl_env *env, sbl_kernel_problem problem, sbl_kernel_trial *trial)
+/*
+ * With more than two classes, each chooses its centres against all the others (Tipping, 2001). A
+ * search on the softmax itself lets classes lean on each other's centres, and keeps too few.
+ */
+sbl_status sbl_kernel_choose_laplace(const sbl_env *env, const sbl_kernel_problem *problem,
+                                     const sbl_points *candidates, sbl_kernel_choice *choice)
 {
-    sbl_kernel_trial bold = {0};
-    sbl_status status = fit_boldly(env, problem, &bold.model);
+    int n = choice->n_outputs;
+    sbl_settings settings = problem->settings;
+    sbl_table table = kernel_table(env, problem, candidates);
+    sbl_status status = SBL_OK;
+    bool converged = true;
 
-    if (status != SBL_OK)
-        return status;
-    problem.start = &bold.model;
-    status = fit_features(env, &problem, false, &trial->model);
-    sbl_kernel_trial_free(env, &bold);
-    return status;
-}
+    table.y = SBL_COPY(env, double, table.y, table.n_rows);
+    settings.n_classes = SBL_MIN(settings.n_classes, 2);
+    choice->merit = 0;
+    for (int output = 0; output < n && status == SBL_OK; output++) {
+        double merit = 0;
 
-sbl_status sbl_kernel_laplace(const sbl_env *env, const sbl_kernel_problem *problem,
-                              sbl_kernel_trial *trial)
-{
-    const sbl_model *start = problem->start;
-
-    *trial = (sbl_kernel_trial){0};
-
-    sbl_status status =
-        start ? fit_features(env, problem, true, &trial->model) : choose(env, *problem, trial);
-
-    if (status != SBL_OK)
-        return status;
-    for (int c = 0; start && c < start->n_outputs; c++) {
-        trial->model.outputs[c].iterations += start->outputs[c].iterations;
-        trial->model.outputs[c].converged &= start->outputs[c].converged;
+        /* The classes share the limit. */
+        settings.max_features = (problem->settings.max_features + output) / n;
+        if (settings.max_features == 0 && problem->settings.max_features > 0)
+            continue;
+        for (int row = 0; n > 1 && row < table.n_rows; row++)
+            table.y[row] = problem->table.y[row] == output;
+        status = climb_boldly(env, table, settings, problem->n_independent, output, choice);
+        if (status == SBL_OK)
+            status = climb(env, &table, &settings, output, choice, &merit);
+        choice->merit += merit;
+        converged &= choice->converged;
     }
-    sbl_kernel_trial_compact(env, problem, trial);
-    trial->merit = trial->model.outputs->log_evidence - OPTIMISM * trial->centers.count;
-    return SBL_OK;
+    choice->converged = converged;
+    sbl_free(env, table.x);
+    sbl_free(env, table.y);
+    return status;
+}
+
+sbl_status sbl_kernel_fit_laplace(const sbl_env *env, const sbl_kernel_problem *problem,
+                                  const sbl_kernel_choice *choice, sbl_model *model)
+{
+    sbl_settings settings = problem->settings;
+    sbl_table table = kernel_table(env, problem, &model->kernel->centers);
+    sbl_model start = {.outputs = SBL_NEW(env, sbl_posterior, choice->n_outputs)};
+    sbl_model inputs = *model;
+
+    for (int output = 0; output < choice->n_outputs; output++) {
+        start.outputs[output].gamma = gamma_of_output(env, choice, output);
+        /* The γ were for log odds, which in a softmax are the difference of two outputs. */
+        if (choice->n_outputs > 1)
+            cblas_dscal(choice->count, 0.5, start.outputs[output].gamma, 1);
+    }
+    settings.tolerance = INFINITY;
+
+    sbl_status status = sbl_laplace_fit(env, &table, &settings, &start, true, model);
+
+    /* That has described the kernel values. */
+    model->n_inputs = inputs.n_inputs;
+    model->input_mean = inputs.input_mean;
+    model->input_sd = inputs.input_sd;
+    sbl_free(env, table.x);
+    return status;
 }

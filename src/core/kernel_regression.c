@@ -1,13 +1,12 @@
 /* Regression at one length scale: kernel rows stream into a Gram matrix over the candidates. */
-#include "kernel_trial.h"
+#include "kernel_problem.h"
 
 #include "linalg.h"
 #include "selection.h"
 
 #include <cblas.h>
 #include <math.h>
-
-#define BLOCK_ROWS 256
+#include <string.h>
 
 /* The first search acts as if there were this many times the rows, and stops early. */
 #define BOLDNESS 4
@@ -29,21 +28,26 @@
 #define INTERPOLATING_SHARE 0.75
 
 static sbl_status build_design(const sbl_env *env, const sbl_kernel_problem *problem,
-                               sbl_design *design)
+                               const sbl_points *centers, sbl_design *design)
 {
     const sbl_table *table = &problem->table;
-    int count = problem->candidates.count;
+    int count = centers->count;
     int width = 1 + count; /* the target comes first */
+
+    /* The moments and the design. */
+    env->require_memory(env->context, 2 * sizeof(double) * width * width);
+
     sbl_moments *moments = sbl_moments_create(env, width);
-    double *values = SBL_NEW(env, double, ((size_t)width * SBL_MIN(table->n_rows, BLOCK_ROWS)));
+    double *values =
+        SBL_NEW(env, double, ((size_t)width * SBL_MIN(table->n_rows, SBL_KERNEL_BLOCK_ROWS)));
     int *columns = SBL_NEW(env, int, count);
     sbl_block block = {.values = values};
 
     for (int first = 0; first < table->n_rows; first += block.n_rows) {
-        block.n_rows = SBL_MIN(BLOCK_ROWS, table->n_rows - first);
+        block.n_rows = SBL_MIN(SBL_KERNEL_BLOCK_ROWS, table->n_rows - first);
         block.weights = table->weights + first;
         sbl_progress(env, "evaluating the kernel", first, 0);
-        sbl_kernel_block(env, &problem->function, &problem->candidates,
+        sbl_kernel_block(env, &problem->function, centers,
                          table->x + (size_t)first * table->n_features, block.n_rows, values + 1,
                          width);
         for (size_t row = 0; row < (size_t)block.n_rows; row++)
@@ -56,7 +60,7 @@ static sbl_status build_design(const sbl_env *env, const sbl_kernel_problem *pro
 
     sbl_layout layout = {count, columns, SBL_NONE};
     sbl_status status =
-        sbl_design_from_moments(env, moments, &layout, 1, problem->settings->intercept, design);
+        sbl_design_from_moments(env, moments, &layout, 1, problem->settings.intercept, design);
 
     sbl_moments_free(env, moments);
     sbl_free(env, columns);
@@ -95,35 +99,39 @@ static void climb_boldly(const sbl_env *env, sbl_design design, sbl_search searc
  * With rough or narrow kernels the evidence can rise all the way to a centre on every row and no
  * noise, unless that is known. A climb that heads there goes on with a price on each centre.
  */
-static sbl_solution choose_centers(const sbl_env *env, const sbl_design *design, sbl_search search)
+static void choose_centers(const sbl_env *env, const sbl_design *design, sbl_search search,
+                           sbl_solution *solution)
 {
     sbl_search bounded = search;
-    sbl_solution solution = {0};
     double crowded = ceil(round(design->n) / ROWS_PER_CROWDED_CENTER);
 
     bounded.max_features = (int)fmin(search.max_features, crowded);
-    climb_boldly(env, *design, bounded, &solution);
+    climb_boldly(env, *design, bounded, solution);
     if (search.noise_variance == 0) {
-        sbl_sequential_solve(env, design, &bounded, &solution);
-        if (solution.n_active < crowded)
-            return solution;
+        sbl_sequential_solve(env, design, &bounded, solution);
+        if (solution->n_active < crowded)
+            return;
         search.least_price = fmax(search.least_price, CROWDED_PRICE);
     }
-    sbl_sequential_solve(env, design, &search, &solution);
-    return solution;
+    sbl_sequential_solve(env, design, &search, solution);
+}
+
+/* Turns a γ over σ² into a precision in the design's units, or back. */
+static double convert_prior(const sbl_design *design, int feature, double value)
+{
+    double norm = design->columns[feature].norm;
+
+    return 1 / value / norm / norm;
 }
 
 static sbl_solution solution_from(const sbl_env *env, const sbl_design *design,
-                                  const sbl_posterior *start)
+                                  const sbl_kernel_choice *choice)
 {
-    sbl_solution solution = {.iterations = start->iterations, .converged = start->converged};
+    sbl_solution solution = {.iterations = choice->iterations, .converged = true};
 
-    for (int j = 0; j < design->n_features; j++) {
-        double norm = design->columns[j].norm;
-
-        if (norm > 0)
-            sbl_solution_append(env, &solution, j,
-                                start->noise_variance / start->gamma[j] / norm / norm);
+    for (int j = 0; j < choice->count; j++) {
+        if (choice->gamma[j] > 0 && design->columns[j].norm > 0)
+            sbl_solution_append(env, &solution, j, convert_prior(design, j, choice->gamma[j]));
     }
     return solution;
 }
@@ -133,26 +141,16 @@ static sbl_solution solution_from(const sbl_env *env, const sbl_design *design,
  * swamps the residual. A ridge on the Gram matrix stops that. It is the same as a floor under every
  * prior precision, which is how the result has it.
  */
-static sbl_solution solve(const sbl_env *env, const sbl_kernel_problem *problem, sbl_design *design)
+static void solve(const sbl_env *env, sbl_design *design, sbl_search search, sbl_solution *solution)
 {
-    sbl_search search = sbl_search_for(design, problem->settings);
-    sbl_solution solution =
-        problem->start ? solution_from(env, design, problem->start->outputs) : (sbl_solution){0};
+    double ridge = RIDGE * design->rounding;
 
-    if (!problem->settled) {
-        double ridge = RIDGE * design->rounding;
-
-        scale_overlaps(design, 1 / (1 + ridge));
-        if (problem->start)
-            sbl_sequential_solve(env, design, &search, &solution);
-        else
-            solution = choose_centers(env, design, search);
-        scale_overlaps(design, 1 + ridge);
-        for (int k = 0; k < solution.n_active; k++)
-            solution.precision[k] += ridge;
-    }
-    sbl_solution_evaluate(env, design, search.noise_variance, 1, &solution);
-    return solution;
+    scale_overlaps(design, 1 / (1 + ridge));
+    choose_centers(env, design, search, solution);
+    scale_overlaps(design, 1 + ridge);
+    for (int k = 0; k < solution->n_active; k++)
+        solution->precision[k] += ridge;
+    sbl_solution_evaluate(env, design, search.noise_variance, 1, solution);
 }
 
 typedef struct error_sums {
@@ -162,16 +160,17 @@ typedef struct error_sums {
 } error_sums;
 
 static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
-                       const sbl_kernel_trial *trial, int first, int n_rows, error_sums *sums)
+                       const sbl_points *centers, const sbl_posterior *posterior, int first,
+                       error_sums *sums)
 {
     const sbl_table *table = &problem->table;
-    const sbl_posterior *posterior = trial->model.outputs;
-    int size = trial->centers.count;
+    int n_rows = SBL_MIN(SBL_KERNEL_BLOCK_ROWS, table->n_rows - first);
+    int size = centers->count;
     double *features = SBL_NEW(env, double, 2 * (size_t)size * n_rows);
     double *spread = features + (size_t)size * n_rows;
 
-    sbl_kernel_block(env, &problem->function, &trial->centers,
-                     table->x + (size_t)first * table->n_features, n_rows, features, size);
+    sbl_kernel_block(env, &problem->function, centers, table->x + (size_t)first * table->n_features,
+                     n_rows, features, size);
     for (size_t row = 0; row < (size_t)n_rows; row++)
         for (int k = 0; k < size; k++)
             features[row * size + k] -= posterior->pivot[k];
@@ -187,7 +186,7 @@ static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
         double variance = posterior->pivot_variance;
 
         for (int k = 0; k < size; k++) {
-            error -= features[row * size + k] * posterior->weights[k];
+            error -= features[row * size + k] * posterior->weights[posterior->relevant[k]];
             variance += features[row * size + k] * spread[row * size + k];
         }
 
@@ -201,68 +200,119 @@ static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
     sbl_free(env, features);
 }
 
+typedef struct verdict {
+    double merit;           /* as in sbl_kernel_choice */
+    double excess_variance; /* as in sbl_kernel_doubt */
+} verdict;
+
 /*
  * Estimates the squared error on new rows. The evidence cannot: it keeps rising as narrow kernels
  * take over single rows. Leave-one-out error misses that the centres and their priors were chosen
  * on these same rows, so it is raised by (1 - K/N)^-(2 + M/N) for K centres of M candidates, a rule
  * fitted to held-out errors.
  */
-static void judge(const sbl_env *env, const sbl_kernel_problem *problem, const sbl_design *design,
-                  sbl_kernel_trial *trial)
+static verdict judge(const sbl_env *env, const sbl_kernel_problem *problem,
+                     const sbl_design *design, const sbl_kernel_choice *choice,
+                     const sbl_posterior *posterior)
 {
-    int n_rows = SBL_MIN(problem->table.n_rows, JUDGED_ROWS);
+    if (posterior->noise_variance == 0)
+        return (verdict){INFINITY, 0};
+
+    int *rows = SBL_NEW(env, int, posterior->n_relevant);
     error_sums sums = {0};
+    int first = 0;
 
-    if (trial->model.outputs->noise_variance == 0) {
-        trial->merit = INFINITY;
-        return;
-    }
-    for (int first = 0; first < n_rows; first += BLOCK_ROWS)
-        add_errors(env, problem, trial, first, SBL_MIN(BLOCK_ROWS, n_rows - first), &sums);
+    for (int k = 0; k < posterior->n_relevant; k++)
+        rows[k] = choice->rows[posterior->relevant[k]];
 
-    double share = trial->centers.count / problem->n_independent;
-    double left_out = sums.left_out / sums.weight;
+    sbl_points centers =
+        sbl_rows_points(env, &problem->table, &problem->function, rows, posterior->n_relevant);
+
+    for (; first < SBL_MIN(problem->table.n_rows, JUDGED_ROWS); first += SBL_KERNEL_BLOCK_ROWS)
+        add_errors(env, problem, &centers, posterior, first, &sums);
+    sbl_points_free(env, &centers);
+    sbl_free(env, rows);
+
+    double share = posterior->n_relevant / problem->n_independent;
     double claimed = sums.claimed / sums.weight;
-    double at_worst = design->target.norm * design->target.norm / design->weight;
-
     /* The error of a sample of the rows is too rough to set against the noise of them all. */
-    if (n_rows < problem->table.n_rows)
-        left_out = claimed;
-
-    double exponent = 2 + fmin(problem->n_offered / problem->n_independent, 1);
+    double left_out = first < problem->table.n_rows ? claimed : sums.left_out / sums.weight;
+    double at_worst = design->target.norm * design->target.norm / design->weight;
+    double exponent = 2 + fmin(choice->n_offered / problem->n_independent, 1);
     double expected = share < INTERPOLATING_SHARE ? left_out * pow(1 - share, -exponent) : at_worst;
 
-    trial->merit = -0.5 * problem->n_independent * log(expected);
-    trial->excess_variance = fmax(fmin(expected, at_worst) - claimed, 0);
+    return (verdict){-0.5 * problem->n_independent * log(expected),
+                     fmax(fmin(expected, at_worst) - claimed, 0)};
 }
 
-sbl_status sbl_kernel_regression(const sbl_env *env, const sbl_kernel_problem *problem,
-                                 sbl_kernel_trial *trial)
+sbl_status sbl_kernel_choose_regression(const sbl_env *env, const sbl_kernel_problem *problem,
+                                        const sbl_points *candidates, sbl_kernel_choice *choice)
 {
-    const sbl_settings *settings = problem->settings;
     sbl_design design;
-    sbl_status status = build_design(env, problem, &design);
+    sbl_status status = build_design(env, problem, candidates, &design);
 
     if (status != SBL_OK)
         return status;
 
-    sbl_solution solution = solve(env, problem, &design);
-    sbl_noise noise = sbl_solution_noise(&solution, settings->noise_variance > 0);
-    double *inverse = sbl_solution_inverse(env, &solution);
+    sbl_solution solution = solution_from(env, &design, choice);
+    sbl_posterior posterior;
 
-    *trial = (sbl_kernel_trial){
-        .model.n_outputs = 1,
-        .model.outputs = SBL_NEW(env, sbl_posterior, 1),
-        .model.diagnosis.gain = SBL_ZEROS(env, double, design.n_features),
-    };
+    solve(env, &design, sbl_search_for(&design, &problem->settings), &solution);
+    sbl_posterior_from_solution(env, &design, &problem->settings, &solution, &posterior);
+    memset(choice->gamma, 0, sizeof(double) * choice->count);
     for (int k = 0; k < solution.n_active; k++)
-        trial->model.diagnosis.gain[solution.active[k]] =
-            sbl_current_gain(&noise, sbl_guarded_residual(&solution), solution.mean[k],
-                             inverse[k + (size_t)k * solution.n_active], solution.precision[k]);
-    sbl_posterior_from_solution(env, &design, settings, &solution, trial->model.outputs);
-    sbl_kernel_trial_compact(env, problem, trial);
-    judge(env, problem, &design, trial);
+        choice->gamma[solution.active[k]] =
+            convert_prior(&design, solution.active[k], solution.precision[k]);
+    choice->merit = judge(env, problem, &design, choice, &posterior).merit;
+    choice->iterations = solution.iterations;
+    choice->converged = solution.converged;
+    sbl_kernel_posterior_free(env, &posterior);
+    sbl_solution_free(env, &solution);
+    sbl_design_free(env, &design);
+    return SBL_OK;
+}
+
+static sbl_diagnosis diagnose(const sbl_env *env, const sbl_design *design,
+                              const sbl_solution *solution, bool noise_is_known)
+{
+    sbl_noise noise = sbl_solution_noise(solution, noise_is_known);
+    double *inverse = sbl_solution_inverse(env, solution);
+    sbl_diagnosis diagnosis = {.gain = SBL_ZEROS(env, double, design->n_features),
+                               .cause = SBL_NEW(env, int, design->n_features)};
+
+    for (int j = 0; j < design->n_features; j++)
+        diagnosis.cause[j] = SBL_NO_EVIDENCE;
+    for (int k = 0; k < solution->n_active; k++)
+        diagnosis.gain[solution->active[k]] =
+            sbl_current_gain(&noise, sbl_guarded_residual(solution), solution->mean[k],
+                             inverse[k + (size_t)k * solution->n_active], solution->precision[k]);
     sbl_free(env, inverse);
+    return diagnosis;
+}
+
+sbl_status sbl_kernel_fit_regression(const sbl_env *env, const sbl_kernel_problem *problem,
+                                     const sbl_kernel_choice *choice, sbl_model *model)
+{
+    const sbl_settings *settings = &problem->settings;
+    sbl_design design;
+    sbl_status status = build_design(env, problem, &model->kernel->centers, &design);
+
+    if (status != SBL_OK)
+        return status;
+
+    sbl_solution solution = solution_from(env, &design, choice);
+
+    /* More rows than chose the priors have more rounding error. */
+    for (int k = 0; k < solution.n_active; k++)
+        solution.precision[k] = fmax(solution.precision[k], RIDGE * design.rounding);
+    sbl_solution_evaluate(env, &design, sbl_search_for(&design, settings).noise_variance, 1,
+                          &solution);
+    model->n_outputs = 1;
+    model->outputs = SBL_NEW(env, sbl_posterior, 1);
+    sbl_posterior_from_solution(env, &design, settings, &solution, model->outputs);
+    model->diagnosis = diagnose(env, &design, &solution, settings->noise_variance > 0);
+    model->kernel->doubt.excess_variance =
+        judge(env, problem, &design, choice, model->outputs).excess_variance;
     sbl_solution_free(env, &solution);
     sbl_design_free(env, &design);
     return SBL_OK;

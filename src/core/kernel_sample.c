@@ -117,27 +117,19 @@ static uint64_t hash(uint64_t value)
     return value ^ (value >> 31);
 }
 
-static double *gather(const sbl_env *env, const double *values, size_t width, const keyed_row *rows,
-                      size_t count)
-{
-    double *gathered = SBL_NEW(env, double, (count * width));
-
-    for (size_t i = 0; i < count; i++) {
-        if (i % ROWS_BETWEEN_CHECKS == 0)
-            sbl_check_interrupts(env);
-        memcpy(gathered + i * width, values + rows[i].row * width, width * sizeof(double));
-    }
-    return gathered;
-}
-
-static void reorder(const sbl_env *env, double **values, int width, const keyed_row *rows,
-                    int n_rows)
+static void reorder(const sbl_env *env, double **values, size_t width, const keyed_row *rows,
+                    size_t n_rows)
 {
     double *old = *values;
 
     if (!old)
         return;
-    *values = gather(env, old, width, rows, n_rows);
+    *values = SBL_NEW(env, double, (n_rows * width));
+    for (size_t i = 0; i < n_rows; i++) {
+        if (i % ROWS_BETWEEN_CHECKS == 0)
+            sbl_check_interrupts(env);
+        memcpy(*values + i * width, old + rows[i].row * width, width * sizeof(double));
+    }
     sbl_free(env, old);
 }
 
@@ -206,40 +198,51 @@ double *sbl_sample_copies(const sbl_env *env, const sbl_sample *sample, bool wei
     return left_out;
 }
 
-sbl_points sbl_sample_points(const sbl_env *env, const sbl_sample *sample,
-                             const sbl_kernel_function *function, int most)
+int *sbl_sample_distinct(const sbl_env *env, const sbl_sample *sample, int most, int *count)
 {
-    const sbl_table *table = &sample->table;
-    keyed_row *rows = SBL_NEW(env, keyed_row, 2 * (size_t)SBL_MIN(most, sample->n_places));
+    int *rows = SBL_NEW(env, int, SBL_MIN(most, sample->n_places));
     bool *seen = SBL_ZEROS(env, bool, sample->n_places);
-    int count = 0;
 
-    for (int row = 0; row < table->n_rows && count < most; row++) {
+    *count = 0;
+    for (int row = 0; row < sample->table.n_rows && *count < most; row++) {
         if (!seen[sample->place[row]])
-            rows[count++] = (keyed_row){.key = sample->place[row], .row = row};
+            rows[(*count)++] = row;
         seen[sample->place[row]] = true;
     }
-    sort_rows(env, table, rows, count, rows + count);
-
-    double *values = gather(env, table->x, table->n_features, rows, count);
-
-    sbl_free(env, rows);
     sbl_free(env, seen);
-    return sbl_points_create(env, function, count, values);
+    return rows;
 }
 
-int *sbl_points_order(const sbl_env *env, const sbl_points *points, int n_inputs)
+static double *gather_inputs(const sbl_env *env, const sbl_table *table, const int *rows, int count)
 {
-    sbl_table table = {.n_features = n_inputs, .x = points->values};
-    keyed_row *rows = SBL_ZEROS(env, keyed_row, 2 * (size_t)points->count);
-    int *order = SBL_NEW(env, int, points->count);
+    size_t n_inputs = table->n_features;
+    double *values = SBL_NEW(env, double, (count * n_inputs));
 
-    for (int j = 0; j < points->count; j++)
-        rows[j].row = j;
-    sort_rows(env, &table, rows, points->count, rows + points->count);
-    for (int j = 0; j < points->count; j++)
-        order[j] = rows[j].row;
-    sbl_free(env, rows);
+    for (int j = 0; j < count; j++)
+        memcpy(values + j * n_inputs, inputs_of(table, rows[j]), n_inputs * sizeof(double));
+    return values;
+}
+
+sbl_points sbl_rows_points(const sbl_env *env, const sbl_table *table,
+                           const sbl_kernel_function *function, const int *rows, int count)
+{
+    return sbl_points_create(env, function, count, gather_inputs(env, table, rows, count));
+}
+
+int *sbl_rows_order(const sbl_env *env, const sbl_table *table, const int *rows, int count)
+{
+    sbl_table listed = {.n_features = table->n_features,
+                        .x = gather_inputs(env, table, rows, count)};
+    keyed_row *sorted = SBL_ZEROS(env, keyed_row, 2 * (size_t)count);
+    int *order = SBL_NEW(env, int, count);
+
+    for (int j = 0; j < count; j++)
+        sorted[j].row = j;
+    sort_rows(env, &listed, sorted, count, sorted + count);
+    for (int j = 0; j < count; j++)
+        order[j] = sorted[j].row;
+    sbl_free(env, listed.x);
+    sbl_free(env, sorted);
     return order;
 }
 
@@ -269,22 +272,21 @@ double sbl_points_spacing(const sbl_env *env, const sbl_kernel_function *functio
 void sbl_sample_cover(const sbl_env *env, const sbl_sample *sample,
                       const sbl_kernel_function *function, sbl_kernel_doubt *doubt)
 {
-    sbl_points points = sbl_sample_points(env, sample, function, COVERED_POINTS);
-    size_t n_inputs = function->n_inputs;
-    int count = SBL_MIN(SBL_MAX_LANDMARKS, 1 + points.count / POINTS_PER_LANDMARK);
-    double *landmarks = SBL_NEW(env, double, (count * n_inputs));
-    double *squares = SBL_NEW(env, double, points.count);
-    double *nearest = SBL_ZEROS(env, double, points.count);
+    int n_rows;
+    int *rows = sbl_sample_distinct(env, sample, COVERED_POINTS, &n_rows);
+    sbl_points points = sbl_rows_points(env, &sample->table, function, rows, n_rows);
+    int count = SBL_MIN(SBL_MAX_LANDMARKS, 1 + n_rows / POINTS_PER_LANDMARK);
+    int landmarks[SBL_MAX_LANDMARKS];
+    double *squares = SBL_NEW(env, double, n_rows);
+    double *nearest = SBL_ZEROS(env, double, n_rows);
     int furthest = 0;
 
     for (int l = 0; l < count; l++) {
-        const double *landmark = points.values + furthest * n_inputs;
-
         sbl_check_interrupts(env);
-        memcpy(landmarks + l * n_inputs, landmark, n_inputs * sizeof(double));
-        sbl_points_distances(function, &points, landmark, squares);
+        landmarks[l] = rows[furthest];
+        sbl_points_distances(function, &points, inputs_of(&sample->table, landmarks[l]), squares);
         furthest = 0;
-        for (int j = 0; j < points.count; j++) {
+        for (int j = 0; j < n_rows; j++) {
             nearest[j] = l == 0 ? squares[j] : SBL_MIN(nearest[j], squares[j]);
             /* Points on a grid tie, and rounding must not decide between them. */
             if (nearest[j] > nearest[furthest] * (1 + 1e-6))
@@ -292,8 +294,9 @@ void sbl_sample_cover(const sbl_env *env, const sbl_sample *sample,
         }
     }
     doubt->radius = sqrt(nearest[furthest]);
-    doubt->landmarks = sbl_points_create(env, function, count, landmarks);
+    doubt->landmarks = sbl_rows_points(env, &sample->table, function, landmarks, count);
     sbl_points_free(env, &points);
+    sbl_free(env, rows);
     sbl_free(env, squares);
     sbl_free(env, nearest);
 }

@@ -21,12 +21,14 @@ sbl_sample sbl_sample_create(const sbl_env *env, sbl_table *table);
  */
 double *sbl_sample_copies(const sbl_env *env, const sbl_sample *sample, bool weights_are_counts);
 
-/* The first distinct inputs, `most` or fewer, in order of place. */
-sbl_points sbl_sample_points(const sbl_env *env, const sbl_sample *sample,
-                             const sbl_kernel_function *function, int most);
+/* The first rows with distinct inputs: `most` of them, or as many as there are. */
+int *sbl_sample_distinct(const sbl_env *env, const sbl_sample *sample, int most, int *count);
 
-/* Lists the points by their first input, then by their second, and so on. */
-int *sbl_points_order(const sbl_env *env, const sbl_points *points, int n_inputs);
+sbl_points sbl_rows_points(const sbl_env *env, const sbl_table *table,
+                           const sbl_kernel_function *function, const int *rows, int count);
+
+/* Positions in `rows`, in order of their first input, then of their second, and so on. */
+int *sbl_rows_order(const sbl_env *env, const sbl_table *table, const int *rows, int count);
 
 /* The geometric mean of the distance from a point to its nearest neighbour. */
 double sbl_points_spacing(const sbl_env *env, const sbl_kernel_function *function,

@@ -25,21 +25,22 @@ static sbl_interval regression_interval(const sbl_model *model, const double *x,
     return sbl_interval_around(mean, variance, quantile);
 }
 
-/* Adds what a kernel model doubts at x, keeping the bounds whole and not below 0. */
-static sbl_interval widen_count_interval(const sbl_kernel *kernel, const double *x,
+/* Adds what a kernel model doubts at x, keeping the bounds of counts whole and not below 0. */
+static sbl_interval widen_count_interval(const sbl_model *model, const double *x,
                                          sbl_interval interval, double quantile)
 {
     double mean = interval.mean;
-    double sd = sqrt(sbl_kernel_extra_variance(kernel, x, mean));
+    double sd = sqrt(sbl_kernel_extra_variance(model->kernel, x, mean));
 
     if (sd == 0 || isinf(interval.sd))
         return interval;
-    return (sbl_interval){
-        .mean = mean,
-        .sd = hypot(interval.sd, sd),
-        .lower = fmax(round(mean - hypot(mean - interval.lower, quantile * sd)), 0),
-        .upper = round(mean + hypot(interval.upper - mean, quantile * sd)),
-    };
+
+    double lower = fmax(mean - hypot(mean - interval.lower, quantile * sd), 0);
+    double upper = mean + hypot(interval.upper - mean, quantile * sd);
+
+    if (model->dispersion < 1)
+        return (sbl_interval){mean, hypot(interval.sd, sd), lower, upper};
+    return (sbl_interval){mean, hypot(interval.sd, sd), round(lower), round(upper)};
 }
 
 sbl_interval sbl_predictive_interval(const sbl_model *model, const double *x,
@@ -51,7 +52,7 @@ sbl_interval sbl_predictive_interval(const sbl_model *model, const double *x,
 
     sbl_interval interval = sbl_count_interval(model, features, offset, extra_variance, level);
 
-    return model->kernel ? widen_count_interval(model->kernel, x, interval, quantile) : interval;
+    return model->kernel ? widen_count_interval(model, x, interval, quantile) : interval;
 }
 
 double sbl_effect_variance(const sbl_model *model, int output, const int *positions, int count,

@@ -296,3 +296,25 @@ def test_weights_are_fitted_on_rows_past_those_that_chose_the_centers(db):
     phi = features(x) - features(x).mean(axis=0)
     hessian = phi.T @ phi + np.diag(model.noise_variance / model.gamma)
     assert_allclose(model.weights, np.linalg.solve(hessian, phi.T @ y), rtol=1e-7)
+
+
+def test_rows_with_a_rare_value_stay_within_reach_of_the_centers(db):
+    """Divided by their SDs, these idle indicators would put each such row 14 away from the rest."""
+    rng = np.random.default_rng(23)
+    t, level = rng.uniform(-3, 3, 1400), rng.integers(200, size=1400)
+    x, y = np.column_stack([t, level[:, None] == np.arange(20)]), np.sin(2 * t)
+    model = db.fit(x[:400], y[:400] + 0.1 * rng.standard_normal(400), kernel="rbf")
+    scale = np.array(model.details["kernel"]["scale"])
+    assert_allclose(scale, [t[:400].std(), *(0.5 * x[:400, 1:].any(axis=0))])
+    rare = (level < 20) & (np.arange(1400) >= 400)
+    assert np.mean((db.predict(model, x[rare]).mean - y[rare]) ** 2) < 0.5 * y.var()
+
+
+def test_a_fit_that_needs_many_centers_draws_on_later_candidates(db):
+    x, y = friedman(3500, seed=24)
+    options = {"kernel": "rbf", "length_scale": 0.9, "standardize": False, "tolerance": 0.1}
+    errors = [
+        np.mean((db.predict(db.fit(x[:2500], y[:2500], **options, **most), x).mean - y) ** 2)
+        for most in ({"max_centers": 1000}, {"max_centers": 2000})
+    ]
+    assert errors[1] < errors[0]

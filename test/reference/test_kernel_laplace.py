@@ -96,3 +96,33 @@ def test_weights_are_fitted_on_rows_past_those_that_chose_the_centers(db):
 def test_sd_of_counts_far_from_the_data_is_at_least_theirs(db):
     x, y = rings(200, 0, seed=7)
     assert np.all(db.predict(fit(db, x, y, 0), [[40, 0], [-1e6, 1e6]]).sd >= y.std())
+
+
+def test_amounts_give_the_same_model_in_any_unit(db):
+    rng = np.random.default_rng(8)
+    x = rng.random((300, 1))
+    rate = np.exp(np.sin(9 * x[:, 0]))
+    y = rng.gamma(20 * rate, 1 / 20)
+    plain, tiny = fit(db, x, y, 0), fit(db, x, 1e-6 * y, 0)
+    assert_array_equal(tiny.centers, plain.centers)
+    assert np.mean(np.log(db.predict(tiny, x).mean / (1e-6 * rate)) ** 2) < 0.003
+    far = db.predict(tiny, [[50]])
+    assert far.lower < 1e-6 * y.mean() < far.upper < 1e-4
+
+
+def test_many_classes_are_told_apart_nearly_as_well_as_by_their_true_law(db):
+    rng = np.random.default_rng(9)
+    means, y = rng.standard_normal((10, 16)), rng.integers(10, size=1400)
+    x = means[y] + rng.standard_normal((len(y), 16))
+    model = fit(db, x[:400], y[:400], 10, length_scale=3)
+    x, y = x[400:], y[400:]
+    true = np.exp(-((x[:, None] - means) ** 2).sum(axis=2) / 2)
+    found = each_row(db, "sbl_probabilities(m, x)", model, x)
+    best, ours = (-np.mean(np.log(p[np.arange(len(y)), y] / p.sum(axis=1))) for p in (true, found))
+    assert ours < best + 0.2
+
+
+@pytest.mark.parametrize("limit", [2, 7])
+def test_classes_share_the_limit_on_centers(db, limit):
+    x, y = rings(200, 4, seed=10)
+    assert 0 < len(fit(db, x, y, 4, length_scale=1, max_features=limit).centers) <= limit

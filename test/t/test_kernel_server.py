@@ -39,7 +39,7 @@ def test_progress_is_reported_and_a_cancel_is_answered(loaded, kind):
 @pytest.mark.timed
 def test_a_fit_past_the_memory_limit_is_refused_before_the_search(loaded, kind):
     """The search for a length scale would fit in the limit, and outlast the timeout."""
-    loaded.set(**{"sbl.max_memory": "50MB", "statement_timeout": "1s"})
+    loaded.set(**{"sbl.max_memory": "15MB", "statement_timeout": "1s"})
     with pytest.raises(psycopg.errors.ConfigurationLimitExceeded, match="max_centers"):
         loaded.rows(f"SELECT {FITS[kind]} FROM t", {"kernel": "rbf"})
 
