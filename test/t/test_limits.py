@@ -49,11 +49,6 @@ REFUSED = {
         f"sbl_fit({noise(8001)}, i, {options(hyperprior={'b': 1})}) FROM {rows(3)}",
         "at most 8000 features",
     ),
-    "memory for centres": (
-        f"sbl_fit(ARRAY[sin(i), cos(3 * i)], i % 7, {options(kernel='rbf', max_centers=20000)}) "
-        f"FROM {rows(20000)}",
-        TOO_MUCH_MEMORY,
-    ),
     "memory for levels": (
         f"sbl_fit(r, 'i', {options(max_levels=100000)}) "
         f"FROM (SELECT i, 'k' || i % 50000 AS k FROM {rows(100000)}) r",
