@@ -1,5 +1,13 @@
+CREATE FUNCTION sbl_float_array(VARIADIC "any") RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION sbl_float_array IS 'what the planner turns the array of a prediction into';
+
+CREATE FUNCTION sbl_build_array(internal) RETURNS internal
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION sbl_build_array IS 'planner support for predictions from an array';
+
 CREATE FUNCTION sbl_predict(model sbl_model, x float8[]) RETURNS float8
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 5;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 5 SUPPORT sbl_build_array;
 COMMENT ON FUNCTION sbl_predict(sbl_model, float8[]) IS 'predict the target from an array of features';
 
 CREATE FUNCTION sbl_predict_columns(model sbl_model, VARIADIC "any") RETURNS float8
@@ -17,7 +25,7 @@ COMMENT ON FUNCTION sbl_predict_row(sbl_model, record) IS 'predict the target fr
 CREATE FUNCTION sbl_predict_interval(
     model sbl_model, x float8[], level float8 DEFAULT 0.95,
     OUT mean float8, OUT sd float8, OUT lower float8, OUT upper float8)
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 10;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 10 SUPPORT sbl_build_array;
 COMMENT ON FUNCTION sbl_predict_interval IS
     'predict from an array of features, with an interval that holds the target at the given level';
 

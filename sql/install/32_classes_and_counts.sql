@@ -26,7 +26,8 @@ CALL sbl_create_forms('sbl_fit_poisson', 'sbl_poisson', 'float8', 'sbl_fit_final
     'fit a sparse Bayesian Poisson regression to counts');
 
 CREATE FUNCTION sbl_predict(model sbl_classifier, x float8[]) RETURNS text
-    AS 'MODULE_PATHNAME', 'sbl_predict_label' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 5;
+    AS 'MODULE_PATHNAME', 'sbl_predict_label' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 5
+    SUPPORT sbl_build_array;
 COMMENT ON FUNCTION sbl_predict(sbl_classifier, float8[]) IS
     'the likeliest label for an array of features';
 
@@ -35,7 +36,8 @@ CREATE FUNCTION sbl_predict_row(model sbl_classifier, "row" record) RETURNS text
 COMMENT ON FUNCTION sbl_predict_row(sbl_classifier, record) IS 'the likeliest label for a row';
 
 CREATE FUNCTION sbl_probability(model sbl_classifier, x float8[], class text DEFAULT NULL)
-    RETURNS float8 AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE COST 10;
+    RETURNS float8 AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE COST 10
+    SUPPORT sbl_build_array;
 COMMENT ON FUNCTION sbl_probability IS
     'the probability of a class, by default true or 1, for an array of features';
 
@@ -45,7 +47,8 @@ COMMENT ON FUNCTION sbl_probability_row IS
     'the probability of a class, by default true or 1, for a row';
 
 CREATE FUNCTION sbl_probabilities(model sbl_classifier, x float8[]) RETURNS float8[]
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 10;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 10
+    SUPPORT sbl_build_array;
 COMMENT ON FUNCTION sbl_probabilities IS
     'the probability of each of the model''s classes, for an array of features';
 

@@ -43,7 +43,7 @@ static void prepare_moments(const sbl_env *env, sbl_data *data)
     sbl_moments_reserve(env, data->moments, data->n_indicators);
 }
 
-void sbl_data_flush(const sbl_env *env, sbl_data *data)
+static void fold_rows(const sbl_env *env, sbl_data *data)
 {
     sbl_rows *rows = &data->rows;
     sbl_block block = {.indicators = rows->indicators};
@@ -59,6 +59,12 @@ void sbl_data_flush(const sbl_env *env, sbl_data *data)
     rows->indicators_used = 0;
     if (rows->capacity > BLOCK_ROWS)
         free_rows(env, rows);
+}
+
+void sbl_data_flush(const sbl_env *env, sbl_data *data)
+{
+    fold_rows(env, data);
+    free_rows(env, &data->rows);
 }
 
 static void reserve_rows(const sbl_env *env, sbl_data *data, int64_t capacity)
@@ -85,7 +91,7 @@ void sbl_data_make_room(const sbl_env *env, sbl_data *data)
     int64_t row_bytes = data->n_dense * (int64_t)sizeof(double);
 
     if (rows->count >= block_rows(data) && sbl_data_is_tall(data))
-        sbl_data_flush(env, data);
+        fold_rows(env, data);
     if (rows->count < rows->capacity)
         return;
 

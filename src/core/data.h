@@ -85,7 +85,7 @@ int sbl_data_missing_indicator(const sbl_env *env, sbl_data *data, int column);
 /* Whether the rows are better held as moments, and may be. */
 bool sbl_data_is_tall(const sbl_data *data);
 
-/* Folds the pending rows into the moments. */
+/* Folds the pending rows into the moments, and frees their buffer. */
 void sbl_data_flush(const sbl_env *env, sbl_data *data);
 
 /*

@@ -175,10 +175,7 @@ static pg_noinline Datum form_row_or_array(const Feed *feed, const FeedColumn *c
     gather(feed, column, values, nulls);
     if (column->recipe == RECIPE_ROW)
         return HeapTupleGetDatum(heap_form_tuple(column->descriptor, values, nulls));
-    for (int i = 0; i < count; i++)
-        values[i] = nulls[i] ? 0 : Float8GetDatum(number_to_double(column->types[i], values[i]));
-    return PointerGetDatum(construct_md_array(values, nulls, 1, &count, (int[]){1}, FLOAT8OID,
-                                              sizeof(double), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+    return PointerGetDatum(float_array_of(column->types, values, nulls, count));
 }
 
 static Datum fill_array(const Feed *feed, const FeedColumn *column)

@@ -3,6 +3,7 @@
  * its columns, and PostgreSQL then reads those in place of computing them. No cost changes, and so
  * neither does the choice of plan.
  */
+#include "casts.h"
 #include "feed.h"
 #include "table_columns.h"
 
@@ -15,7 +16,6 @@
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "optimizer/tlist.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 static create_upper_paths_hook_type previous_hook;
@@ -41,45 +41,6 @@ static bool can_be_fed(const PlannerInfo *root, const Aggref *call)
     return function.fn_addr == sbl_step_support;
 }
 
-/* Whether it is a cast that leaves a number's nearest double as it was. */
-static bool is_faithful_cast(const Expr *expression)
-{
-    switch (IsA(expression, FuncExpr) ? ((const FuncExpr *)expression)->funcid : InvalidOid) {
-    case F_FLOAT8_INT2:
-    case F_FLOAT8_INT4:
-    case F_FLOAT8_INT8:
-    case F_FLOAT8_FLOAT4:
-    case F_FLOAT8_NUMERIC:
-    case F_NUMERIC_INT2:
-    case F_NUMERIC_INT4:
-    case F_NUMERIC_INT8:
-    case F_INT8_INT2:
-    case F_INT8_INT4:
-    case F_INT4_INT2:
-    case F_INT4_BOOL:
-        return true;
-    default:
-        return false;
-    }
-}
-
-static Expr *without_casts(Expr *number)
-{
-    while (is_faithful_cast(number))
-        number = linitial(((FuncExpr *)number)->args);
-    return number;
-}
-
-static Expr *without_array_cast(Expr *array)
-{
-    const ArrayCoerceExpr *cast = (ArrayCoerceExpr *)array;
-
-    return IsA(array, ArrayCoerceExpr) && IsA(without_casts(cast->elemexpr), CaseTestExpr) &&
-                   exprType((Node *)cast->elemexpr) == FLOAT8OID
-               ? cast->arg
-               : array;
-}
-
 /* A row of a named type may lack columns that were added later, or hold dropped ones. */
 static bool has_plain_fields(const RowExpr *row)
 {
@@ -101,8 +62,6 @@ static Recipe find_recipe(Expr *result, bool on_partitions, List **sources)
     Expr *inner = type == FLOAT8OID        ? without_casts(result)
                   : type == FLOAT8ARRAYOID ? without_array_cast(result)
                                            : result;
-    const ArrayExpr *array = (ArrayExpr *)inner;
-    ListCell *cell;
 
     /* PostgreSQL would build the partition's row, and then convert it to the table's. */
     if (is_table_row(result) && on_partitions) {
@@ -113,12 +72,9 @@ static Recipe find_recipe(Expr *result, bool on_partitions, List **sources)
         *sources = ((RowExpr *)result)->args;
         return RECIPE_ROW;
     }
-    if (type == FLOAT8ARRAYOID && IsA(inner, ArrayExpr) && !array->multidims && array->elements) {
-        *sources = NIL;
-        foreach (cell, array->elements)
-            *sources = lappend(*sources, without_casts(lfirst(cell)));
+    *sources = type == FLOAT8ARRAYOID ? array_elements(result) : NIL;
+    if (*sources)
         return RECIPE_ARRAY;
-    }
     *sources = list_make1(inner);
     return inner == result ? RECIPE_COPY : type == FLOAT8OID ? RECIPE_NUMBER : RECIPE_ARRAY_CAST;
 }

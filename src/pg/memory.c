@@ -61,18 +61,21 @@ static void *reallocate_in(MemoryContext context, void *block, size_t bytes)
 static void *reallocate_counted(void *context, void *block, size_t bytes)
 {
     MemoryContext memory = ((FitMemory *)context)->context;
-    size_t held = block ? GetMemoryChunkSpace(block) : 0;
-    size_t before = MemoryContextMemAllocated(memory, false);
+    size_t before = memory->mem_allocated;
 
-    require_memory(context, bytes > held ? bytes - held : 0);
+    if (bytes > SMALL_PAGE_BYTES) {
+        size_t held = block ? GetMemoryChunkSpace(block) : 0;
+
+        require_memory(context, bytes > held ? bytes - held : 0);
+    }
     block = reallocate_in(memory, block, bytes);
-
-    /* A small request may have opened a large block, which the next ones will fill. */
-    size_t after = MemoryContextMemAllocated(memory, false);
-
-    return prepare_pages(block, after > before + SMALL_PAGE_BYTES
-                                    ? Max(bytes, after - before - SMALL_PAGE_BYTES)
-                                    : bytes);
+    if (memory->mem_allocated <= before)
+        return block;
+    /* A small request has opened a large block, which the next ones will fill. */
+    if (bytes <= SMALL_PAGE_BYTES)
+        require_memory(context, 0);
+    return prepare_pages(block, Max(bytes + SMALL_PAGE_BYTES, memory->mem_allocated - before) -
+                                    SMALL_PAGE_BYTES);
 }
 
 static void *reallocate_plain(void *context, void *block, size_t bytes)

@@ -119,6 +119,30 @@ double other_number_to_double(Oid type, Datum value)
     }
 }
 
+ArrayType *float_array_of(const Oid *types, Datum *values, bool *nulls, int count)
+{
+    size_t bytes = ARR_OVERHEAD_NONULLS(1) + count * sizeof(double);
+    bool has_nulls = false;
+
+    for (int i = 0; i < count; i++) {
+        has_nulls |= nulls[i];
+        values[i] = nulls[i] ? 0 : Float8GetDatum(number_to_double(types[i], values[i]));
+    }
+    if (has_nulls)
+        return construct_md_array(values, nulls, 1, &count, (int[]){1}, FLOAT8OID, sizeof(double),
+                                  FLOAT8PASSBYVAL, TYPALIGN_DOUBLE);
+
+    ArrayType *array = palloc(bytes);
+
+    *array = (ArrayType){.ndim = 1, .elemtype = FLOAT8OID};
+    SET_VARSIZE(array, bytes);
+    ARR_DIMS(array)[0] = count;
+    ARR_LBOUND(array)[0] = 1;
+    for (int i = 0; i < count; i++)
+        ((double *)ARR_DATA_PTR(array))[i] = DatumGetFloat8(values[i]);
+    return array;
+}
+
 static void convert_elements(Oid type, const char *data, int count, double *numbers)
 {
     if (type == FLOAT4OID) {

@@ -22,6 +22,9 @@ static inline double number_to_double(Oid type, Datum value)
     return type == NUMERICOID ? numeric_to_double(value) : other_number_to_double(type, value);
 }
 
+/* A new float8[] of the values, each of its own type. Overwrites them. */
+ArrayType *float_array_of(const Oid *types, Datum *values, bool *nulls, int count);
+
 /* A new float8[] with the same shape and NULLs. `type` is the base type of the elements. */
 ArrayType *numbers_to_float_array(Oid type, Datum array);
 

@@ -6,24 +6,20 @@
 #include "model.h"
 #include "table_columns.h"
 
-#include "catalog/pg_proc.h"
 #include "nodes/makefuncs.h"
 #include "nodes/supportnodes.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 /* The model and the row's type come before the columns. */
 #define FIRST_COLUMN 2
 
-/* An outer join or a grouping set can make the row NULL, which differs from a row of NULLs. */
+/* An outer join can make the row NULL, which differs from a row of NULLs. */
 static bool is_plain_table_row(const Query *query, const Var *row)
 {
     ListCell *cell;
 
     if (!is_table_row((const Expr *)row) || row->varlevelsup != 0 ||
-        (query->commandType != CMD_SELECT && query->commandType != CMD_UPDATE) ||
-        query->groupClause || query->groupingSets || row->varno < 1 ||
+        (query->commandType != CMD_SELECT && query->commandType != CMD_UPDATE) || row->varno < 1 ||
         row->varno > list_length(query->rtable))
         return false;
     foreach (cell, query->rtable) {
@@ -44,13 +40,7 @@ static Oid unpacked_twin(Oid function)
     int n_declared;
 
     get_func_signature(function, &declared, &n_declared);
-
-    Oid types[] = {declared[0], ANYOID};
-
-    return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid,
-                           CStringGetDatum("sbl_predict_columns"),
-                           PointerGetDatum(buildoidvector(types, lengthof(types))),
-                           ObjectIdGetDatum(get_func_namespace(function)));
+    return function_beside(function, "sbl_predict_columns", (Oid[]){declared[0], ANYOID}, 2);
 }
 
 PG_FUNCTION_INFO_V1(sbl_unpack_row);
@@ -58,7 +48,7 @@ Datum sbl_unpack_row(PG_FUNCTION_ARGS)
 {
     SupportRequestSimplify *request = (SupportRequestSimplify *)PG_GETARG_POINTER(0);
 
-    if (!IsA(request, SupportRequestSimplify) || !request->root || !request->root->parse ||
+    if (!may_take_apart((Node *)request) ||
         !is_plain_table_row(request->root->parse, lsecond(request->fcall->args)))
         PG_RETURN_POINTER(NULL);
 

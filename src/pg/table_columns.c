@@ -1,10 +1,15 @@
 #include "table_columns.h"
 
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "nodes/supportnodes.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/tlist.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 List *column_references(const Var *row, bool with_dropped)
@@ -30,6 +35,22 @@ List *column_references(const Var *row, bool with_dropped)
     }
     ReleaseTupleDesc(descriptor);
     return columns;
+}
+
+bool may_take_apart(const Node *request)
+{
+    const PlannerInfo *root = IsA(request, SupportRequestSimplify)
+                                  ? ((const SupportRequestSimplify *)request)->root
+                                  : NULL;
+
+    return root && root->parse && !root->parse->groupClause && !root->parse->groupingSets;
+}
+
+Oid function_beside(Oid function, const char *name, const Oid *types, int n_types)
+{
+    return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+                           PointerGetDatum(buildoidvector(types, n_types)),
+                           ObjectIdGetDatum(get_func_namespace(function)));
 }
 
 bool scans_table(const Path *path)

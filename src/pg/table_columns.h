@@ -1,4 +1,4 @@
-/* For the planner: a table's row, taken apart. */
+/* What the planner's rewrites share: a table's row taken apart, and the paths that scan it. */
 #ifndef SBL_PG_TABLE_COLUMNS_H
 #define SBL_PG_TABLE_COLUMNS_H
 
@@ -20,6 +20,12 @@ static inline bool is_table_scan(NodeTag node)
 
 /* A reference to each column of a table's row. A dropped one is a NULL, or is left out. */
 List *column_references(const Var *row, bool with_dropped);
+
+/* Whether this is a request to simplify a call, in a query that does not group by its arguments. */
+bool may_take_apart(const Node *request);
+
+/* Another of the extension's functions, or InvalidOid. */
+Oid function_beside(Oid function, const char *name, const Oid *types, int n_types);
 
 bool scans_table(const Path *path);
 

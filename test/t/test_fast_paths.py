@@ -56,6 +56,41 @@ def test_unpacked_arguments_are_checked(fitted, arguments):
         fitted.value(f"SELECT sbl_predict_columns(m, {arguments}) FROM model")
 
 
+@pytest.mark.parametrize(
+    "array",
+    [
+        "ARRAY[n, id]",
+        "ARRAY[n * 0.37, y]",
+        "ARRAY[n > 3, id > 9]::int[]",
+        "ARRAY[n / 7.0, id]::real[]",
+        "CASE WHEN id > 1 THEN ARRAY[n / 7.0, id] END",
+        "array_fill(n::int8, '{2}', '{-3}')",
+    ],
+)
+@pytest.mark.parametrize(
+    ("fit", "function"),
+    [
+        ("sbl_fit({}, y)", "sbl_predict"),
+        ("sbl_fit({}, y)", "sbl_predict_interval"),
+        ("sbl_fit_classifier({}, y > 3)", "sbl_probabilities"),
+    ],
+)
+def test_an_array_is_built_with_the_same_result(fitted, array, fit, function):
+    fitted.execute(f"CREATE TABLE own AS SELECT {fit.format(array)} AS m FROM t")
+    query = f"SELECT {function}(m, {{}})::text FROM t, own ORDER BY id"
+    built, plain = query.format(array), query.format(f"coalesce(({array})::float8[], NULL)")
+    assert "sbl_float_array" in fitted.plan(built)
+    assert "sbl_float_array" not in fitted.plan(plain)
+    assert fitted.rows(built) == fitted.rows(plain)
+    assert len(set(fitted.rows(built))) > 2
+
+
+@pytest.mark.parametrize("arguments", ["'1'", "ARRAY['a']", "1, ARRAY[2]", "NULL::date"])
+def test_the_sources_of_an_array_are_checked(db, arguments):
+    with pytest.raises(psycopg.errors.DatatypeMismatch):
+        db.value(f"SELECT sbl_float_array({arguments})")
+
+
 def test_a_table_altered_between_calls_is_read_afresh(fitted):
     fitted.execute(
         "CREATE FUNCTION predict(m sbl_model, r record) RETURNS float8 LANGUAGE plpgsql "
