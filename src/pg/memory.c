@@ -60,22 +60,24 @@ static void *reallocate_in(MemoryContext context, void *block, size_t bytes)
 
 static void *reallocate_counted(void *context, void *block, size_t bytes)
 {
-    MemoryContext memory = ((FitMemory *)context)->context;
-    size_t before = memory->mem_allocated;
+    FitMemory *memory = context;
+    size_t before = memory->context->mem_allocated;
 
-    if (bytes > SMALL_PAGE_BYTES) {
+    /* Small requests are many, so they are checked only once the context has grown. */
+    if (bytes > SMALL_PAGE_BYTES || before != memory->checked_bytes) {
         size_t held = block ? GetMemoryChunkSpace(block) : 0;
 
         require_memory(context, bytes > held ? bytes - held : 0);
+        memory->checked_bytes = before;
     }
-    block = reallocate_in(memory, block, bytes);
-    if (memory->mem_allocated <= before)
-        return block;
-    /* A small request has opened a large block, which the next ones will fill. */
-    if (bytes <= SMALL_PAGE_BYTES)
-        require_memory(context, 0);
-    return prepare_pages(block, Max(bytes + SMALL_PAGE_BYTES, memory->mem_allocated - before) -
-                                    SMALL_PAGE_BYTES);
+    block = reallocate_in(memory->context, block, bytes);
+
+    /* A small request may have opened a large block, which the next ones will fill. */
+    size_t after = memory->context->mem_allocated;
+
+    return prepare_pages(block, after > before + SMALL_PAGE_BYTES
+                                    ? Max(bytes, after - before - SMALL_PAGE_BYTES)
+                                    : bytes);
 }
 
 static void *reallocate_plain(void *context, void *block, size_t bytes)

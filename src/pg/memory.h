@@ -20,6 +20,7 @@ typedef struct FitMemory {
     MemoryContext owner; /* a child of the executor's context, whose deletion ends this memory */
     MemoryContext aggregate_context;     /* set if all the groups of an aggregate share this */
     struct FitPlan *plans[RECENT_PLANS]; /* of the last groups started, for the next to reuse */
+    size_t checked_bytes;                /* the context's size when the limit was last checked */
     ToastReader toast_reader;
     bool verbose;
     TimestampTz last_report;
