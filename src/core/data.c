@@ -46,7 +46,7 @@ static void prepare_moments(const sbl_env *env, sbl_data *data)
 static void fold_rows(const sbl_env *env, sbl_data *data)
 {
     sbl_rows *rows = &data->rows;
-    sbl_block block = {.indicators = rows->indicators};
+    sbl_block block = {.width = data->n_dense, .indicators = rows->indicators};
 
     prepare_moments(env, data);
     for (int64_t first = 0; first < rows->count; first += BLOCK_ROWS) {

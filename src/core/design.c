@@ -110,26 +110,18 @@ static sbl_block table_block(const sbl_table *table, double *values, int width, 
 {
     return (sbl_block){
         .n_rows = SBL_MIN(table->n_rows - first, SBL_MAX(1, BLOCK_VALUES / 8 / width)),
+        .width = width,
         .values = values + (size_t)first * width,
         .weights = table->weights ? table->weights + first : NULL,
     };
 }
 
 SBL_VECTORIZED
-static void add_squares(const sbl_block *block, int width, double *restrict squares)
-{
-    for (int row = 0; row < block->n_rows; row++) {
-        const double *restrict values = block->values + (size_t)row * width;
-
-        for (int j = 0; j < width; j++)
-            squares[j] += values[j] * values[j];
-    }
-}
-
-SBL_VECTORIZED
-static void shift_and_scale(const sbl_block *block, int width, const double *restrict shift,
+static void shift_and_scale(const sbl_block *block, const double *restrict shift,
                             const double *restrict scale)
 {
+    int width = block->width;
+
     for (int row = 0; row < block->n_rows; row++) {
         double *restrict values = block->values + (size_t)row * width;
         double root = block->weights ? sqrt(block->weights[row]) : 1;
@@ -159,14 +151,13 @@ static bool standardize(const sbl_env *env, const sbl_design *design, const sbl_
         sbl_check_interrupts(env);
         block = table_block(table, values, width, first);
         memcpy(origin, mean, width * sizeof(double));
-        weight +=
-            sbl_block_means(&block, width, origin, weight, (sbl_totals){mean, minimum, maximum});
+        sbl_block_means(&block, origin, weight, (sbl_totals){mean, minimum, maximum, NULL});
+        weight += sbl_block_weight(&block);
     }
     for (int first = 0; first < table->n_rows; first += block.n_rows) {
         sbl_check_interrupts(env);
         block = table_block(table, values, width, first);
-        sbl_block_center(&block, width, mean, (sbl_totals){origin, minimum, maximum});
-        add_squares(&block, width, squares);
+        sbl_block_center_and_square(&block, mean, (sbl_totals){origin, minimum, maximum, squares});
     }
 
     double *shift = origin;
@@ -181,7 +172,7 @@ static bool standardize(const sbl_env *env, const sbl_design *design, const sbl_
     for (int first = 0; first < table->n_rows; first += block.n_rows) {
         sbl_check_interrupts(env);
         block = table_block(table, values, width, first);
-        shift_and_scale(&block, width, shift, scale);
+        shift_and_scale(&block, shift, scale);
     }
     sbl_free(env, space);
     return in_range;

@@ -41,7 +41,7 @@ static sbl_status build_design(const sbl_env *env, const sbl_kernel_problem *pro
     double *values =
         SBL_NEW(env, double, ((size_t)width * SBL_MIN(table->n_rows, SBL_KERNEL_BLOCK_ROWS)));
     int *columns = SBL_NEW(env, int, count);
-    sbl_block block = {.values = values};
+    sbl_block block = {.width = moments->n_dense, .values = values};
 
     for (int first = 0; first < table->n_rows; first += block.n_rows) {
         block.n_rows = SBL_MIN(SBL_KERNEL_BLOCK_ROWS, table->n_rows - first);

@@ -12,8 +12,6 @@
 #include <math.h>
 #include <string.h>
 
-#define ROWS_AT_ONCE 4
-
 sbl_moments *sbl_moments_create(const sbl_env *env, int n_dense)
 {
     sbl_moments *moments = SBL_ZEROS(env, sbl_moments, 1);
@@ -68,6 +66,12 @@ void sbl_moments_reserve(const sbl_env *env, sbl_moments *moments, int n_indicat
 static double *lower_entry(double *matrix, int n, int i, int j)
 {
     return matrix + SBL_MAX(i, j) + (size_t)SBL_MIN(i, j) * n;
+}
+
+static void add_vector(double *to, const double *from, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        to[i] += from[i];
 }
 
 /* The weight of the rows in which dense column d has a value. */
@@ -134,87 +138,6 @@ static void move_mean(sbl_moments *moments, const int *missing, const double *me
     shift_sums(moments, moments->weight, shift);
 }
 
-/*
- * Sums the deviations from `origin` and widens the ranges, with one load and store of these totals
- * for several rows. With `centre`, the deviations replace the values, as in sbl_block_center.
- */
-static inline void visit_rows(const sbl_block *block, int first, int count, int n,
-                              const double *restrict origin, sbl_totals totals, bool centre)
-{
-    double *values = block->values + (size_t)first * n;
-    double roots[ROWS_AT_ONCE];
-
-    for (int r = 0; r < count; r++)
-        roots[r] = block->weights ? sqrt(block->weights[first + r]) : 1;
-#pragma omp simd
-    for (int d = 0; d < n; d++) {
-        double total = totals.sum[d];
-        double least = totals.minimum[d];
-        double most = totals.maximum[d];
-
-        for (int r = 0; r < count; r++) {
-            double value = values[(size_t)r * n + d];
-            double deviation = value == value ? roots[r] * (value - origin[d]) : 0;
-
-            total += roots[r] * deviation;
-            /* In this order of arguments, a missing value leaves the range as it is. */
-            least = SBL_MIN(value, least);
-            most = SBL_MAX(value, most);
-            if (centre)
-                values[(size_t)r * n + d] = deviation;
-        }
-        totals.sum[d] = total;
-        totals.minimum[d] = least;
-        totals.maximum[d] = most;
-    }
-}
-
-static inline void visit_block(const sbl_block *block, int n, const double *origin,
-                               sbl_totals totals, bool centre)
-{
-    int row = 0;
-
-    memset(totals.sum, 0, n * sizeof(double));
-    for (; row + ROWS_AT_ONCE <= block->n_rows; row += ROWS_AT_ONCE)
-        visit_rows(block, row, ROWS_AT_ONCE, n, origin, totals, centre);
-    for (; row < block->n_rows; row++)
-        visit_rows(block, row, 1, n, origin, totals, centre);
-}
-
-static double block_weight(const sbl_block *block)
-{
-    return block->weights ? cblas_dasum(block->n_rows, block->weights, 1) : block->n_rows;
-}
-
-SBL_VECTORIZED
-static void sum_rows(const sbl_block *block, int n, const double *origin, sbl_totals totals)
-{
-    visit_block(block, n, origin, totals, false);
-}
-
-double sbl_block_means(const sbl_block *block, int n_dense, const double *origin, double old_weight,
-                       sbl_totals totals)
-{
-    double weight = block_weight(block);
-    double *mean = totals.sum;
-
-    sum_rows(block, n_dense, origin, totals);
-    for (int d = 0; d < n_dense; d++)
-        mean[d] = origin[d] + (weight > 0 ? mean[d] / (old_weight + weight) : 0);
-    return weight;
-}
-
-SBL_VECTORIZED
-static void center_rows(const sbl_block *block, int n, const double *origin, sbl_totals totals)
-{
-    visit_block(block, n, origin, totals, true);
-}
-
-void sbl_block_center(const sbl_block *block, int n_dense, const double *mean, sbl_totals totals)
-{
-    center_rows(block, n_dense, mean, totals);
-}
-
 /* The mean of column d over the old rows and the block, skipping missing values. */
 static double mean_of_present(const sbl_moments *moments, const int *missing,
                               const sbl_block *block, int d)
@@ -274,7 +197,7 @@ static void anticipate_mean(sbl_moments *moments, const int *missing, const sbl_
     int n = moments->n_dense;
     double *mean = totals.sum;
 
-    sbl_block_means(block, n, moments->weight > 0 ? moments->mean : block->values, moments->weight,
+    sbl_block_means(block, moments->weight > 0 ? moments->mean : block->values, moments->weight,
                     totals);
     for (int d = 0; missing && d < n; d++) {
         if (missing[d] != SBL_NONE)
@@ -297,15 +220,20 @@ const int32_t *sbl_moments_add(const sbl_env *env, sbl_moments *moments, const i
                                const sbl_block *block)
 {
     int n = moments->n_dense;
-    double weight = block_weight(block);
-    sbl_totals totals = {SBL_NEW(env, double, 2 * (size_t)n), moments->minimum, moments->maximum};
+    double weight = sbl_block_weight(block);
+    double *scratch = SBL_ZEROS(env, double, 3 * (size_t)n);
+    /* dsyrk is slow on an odd number of columns, so the centring then does the first one. */
+    int first = n % 2;
+    sbl_totals totals = {scratch, moments->minimum, moments->maximum, scratch + 2 * (size_t)n};
     /* Then the old mean serves as the origin, which saves a pass and cancels at most one bit. */
     bool is_light = !missing && weight < moments->weight;
 
     if (!is_light)
         anticipate_mean(moments, missing, block, totals);
-    center_rows(block, n, moments->mean, totals);
-    sbl_syrk(env, n, block->n_rows, 1, block->values, n, 1, moments->comoment, n);
+    sbl_block_center(block, moments->mean, totals);
+    add_vector(moments->comoment, totals.products, first ? n : 0);
+    sbl_syrk(env, n - first, block->n_rows, 1, block->values + first, n, 1,
+             moments->comoment + (size_t)first * (n + 1), n);
     moments->weight += weight;
     moments->n_rows += block->n_rows;
 
@@ -313,7 +241,7 @@ const int32_t *sbl_moments_add(const sbl_env *env, sbl_moments *moments, const i
 
     if (is_light)
         correct_mean(moments, totals.sum);
-    sbl_free(env, totals.sum);
+    sbl_free(env, scratch);
     return end;
 }
 
@@ -367,12 +295,6 @@ static void rearrange(const sbl_env *env, sbl_moments *copy, const int *missing,
             turn_on_everywhere(copy, missing[d]);
     }
     sbl_free(env, mapped);
-}
-
-static void add_vector(double *to, const double *from, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        to[i] += from[i];
 }
 
 /* Whether the two have the same dense columns in the same order, and nothing else. */

@@ -8,9 +8,8 @@
 #ifndef SBL_MOMENTS_H
 #define SBL_MOMENTS_H
 
-#include "env.h"
+#include "block.h"
 
-#define SBL_END_OF_ROW (-1)
 #define SBL_NONE (-1)
 
 typedef struct sbl_moments {
@@ -28,14 +27,6 @@ typedef struct sbl_moments {
     int64_t *indicator_rows; /* the number of rows that have each indicator */
 } sbl_moments;
 
-/* Some rows, one after another. Adding them to moments overwrites `values`. */
-typedef struct sbl_block {
-    int n_rows;
-    double *values;
-    const double *weights;     /* NULL if all are 1 */
-    const int32_t *indicators; /* each row's list, then SBL_END_OF_ROW; NULL if no row has any */
-} sbl_block;
-
 static inline size_t sbl_pair_index(int i, int j)
 {
     return (size_t)SBL_MAX(i, j) * (SBL_MAX(i, j) + 1) / 2 + SBL_MIN(i, j);
@@ -52,26 +43,9 @@ void sbl_moments_free(const sbl_env *env, sbl_moments *moments);
 /* Raises the number of indicators. The new ones are off in every row so far. */
 void sbl_moments_reserve(const sbl_env *env, sbl_moments *moments, int n_indicators);
 
-/* What a pass over a block gives for each dense column. It sets the sums and widens the ranges. */
-typedef struct sbl_totals {
-    double *sum; /* of weighted deviations */
-    double *minimum;
-    double *maximum;
-} sbl_totals;
-
-/*
- * Gives, in place of the sums, the column means of the block together with old rows of mean
- * `origin`. With no old rows, any row serves as the origin. Returns the block's weight.
- */
-double sbl_block_means(const sbl_block *block, int n_dense, const double *origin, double old_weight,
-                       sbl_totals totals);
-
-/* Replaces each value with its deviation from `mean`, times the root of its row's weight. */
-void sbl_block_center(const sbl_block *block, int n_dense, const double *mean, sbl_totals totals);
-
 /*
  * `missing` gives each dense column's missing indicator or SBL_NONE, and is NULL if none has one.
- * Returns where the block's indicator lists end.
+ * Overwrites the block's values, and returns where its indicator lists end.
  */
 const int32_t *sbl_moments_add(const sbl_env *env, sbl_moments *moments, const int *missing,
                                const sbl_block *block);
