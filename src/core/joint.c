@@ -31,6 +31,11 @@
 #define FIRST_HEAT 0.03
 #define COOLING 0.8
 #define LAST_HEAT 1e-6
+/* In nats: what a step must promise while faint columns are in single precision. */
+#define ROUGH_RESOLUTION 1e-5
+/* That pays from this many rows, with this many columns for each. */
+#define ROUGH_ORDER 32
+#define ROUGH_WIDTH 3
 
 typedef struct climb {
     const sbl_env *env;
@@ -39,6 +44,7 @@ typedef struct climb {
     int n_variables; /* the last is the noise */
     double fresh_error_growth;
     double heat; /* added to d */
+    bool rough;  /* whether evaluations are, as in marginal.h */
     double objective;
     double *variance;
     double *trial;
@@ -66,7 +72,10 @@ static double evaluate(climb *state, const double *variance)
     sbl_marginal *marginal = state->marginal;
     int noise = state->n_variables - 1;
 
-    if (!sbl_marginal_evaluate(state->env, marginal, variance, variance[noise]))
+    state->rough = state->rough &&
+                   sbl_marginal_evaluate(state->env, marginal, variance, variance[noise], true);
+    if (!state->rough &&
+        !sbl_marginal_evaluate(state->env, marginal, variance, variance[noise], false))
         return -INFINITY;
 
     double objective = marginal->log_evidence;
@@ -207,7 +216,7 @@ static bool try_step(climb *state, double needed)
 
 static void return_to_best(climb *state)
 {
-    evaluate(state, state->variance);
+    state->objective = evaluate(state, state->variance);
     find_slopes(state);
 }
 
@@ -227,8 +236,9 @@ static bool search_line(climb *state, double predicted, double resolution)
 /* What a gain must exceed to stand clear of the objective's rounding error. */
 static double resolution(const climb *state)
 {
-    return 4 * DBL_EPSILON *
-           (fabs(state->objective) + state->marginal->error_growth * state->marginal->order);
+    return (state->rough ? ROUGH_RESOLUTION : 0) +
+           4 * DBL_EPSILON *
+               (fabs(state->objective) + state->marginal->error_growth * state->marginal->order);
 }
 
 /* Takes a step uphill, and tells whether it promised more than the tolerance. */
@@ -337,6 +347,22 @@ static void cool(climb *state)
     state->n_pairs = 0;
 }
 
+static bool may_iterate(const climb *state, const sbl_joint_result *result)
+{
+    sbl_progress(state->env, "updating variances", result->iterations, state->marginal->size);
+    return result->iterations < state->problem->max_iterations;
+}
+
+/* Climbs as far as single precision can see, and leaves the point evaluated in full. */
+static void climb_roughly(climb *state, sbl_joint_result *result)
+{
+    while (state->rough && may_iterate(state, result) && take_step(state))
+        result->iterations++;
+    state->rough = false;
+    if (state->marginal->faint.count > 0)
+        return_to_best(state);
+}
+
 sbl_status sbl_joint_solve(const sbl_env *env, const sbl_joint_problem *problem,
                            sbl_joint_result *result)
 {
@@ -360,12 +386,12 @@ sbl_status sbl_joint_solve(const sbl_env *env, const sbl_joint_problem *problem,
     choose_start(&state);
     if (!choose_basis(&state))
         return SBL_OUT_OF_RANGE;
+    state.rough = result->marginal.order >= ROUGH_ORDER &&
+                  result->marginal.size >= ROUGH_WIDTH * result->marginal.order;
     find_slopes(&state);
     cool(&state);
-    for (; !result->converged && result->iterations < problem->max_iterations;
-         result->iterations++) {
-        sbl_progress(env, "updating variances", result->iterations, result->marginal.size);
-
+    climb_roughly(&state, result);
+    for (; !result->converged && may_iterate(&state, result); result->iterations++) {
         bool from_memory = state.n_pairs > 0;
 
         if (take_step(&state))

@@ -6,6 +6,9 @@
 #include <float.h>
 #include <math.h>
 
+/* The most that a faint column's √γ may be, over the harmonic mean. */
+#define FAINT_RATIO 4
+
 sbl_marginal sbl_marginal_create(const sbl_env *env, const sbl_design *design, const double *gamma)
 {
     sbl_marginal marginal = {.triangle = sbl_triangle_from_design(env, design, gamma)};
@@ -18,12 +21,15 @@ sbl_marginal sbl_marginal_create(const sbl_env *env, const sbl_design *design, c
     marginal.root_gamma = marginal.solved + order;
     marginal.determined = marginal.root_gamma + size;
     marginal.scaled_mean = marginal.determined + size;
+    marginal.column = SBL_NEW(env, int, size);
     return marginal;
 }
 
 void sbl_marginal_free(const sbl_env *env, sbl_marginal *marginal)
 {
     sbl_triangle_free(env, &marginal->triangle);
+    sbl_faint_free(env, &marginal->faint);
+    sbl_free(env, marginal->column);
     sbl_free(env, marginal->factor);
 }
 
@@ -53,22 +59,70 @@ static bool next_panel(const sbl_env *env, const sbl_marginal *marginal, panel *
     return part->width > 0;
 }
 
-SBL_VECTORIZED
-static void scale_columns(const sbl_marginal *marginal)
+static const double *triangle_column(const sbl_marginal *marginal, int p)
 {
-    for (int p = 0; p < marginal->size; p++) {
-        const double *restrict from =
-            marginal->triangle.matrix + (size_t)p * marginal->triangle.n_rows;
-        double *restrict to = marginal->whitened + (size_t)p * marginal->order;
-        double root = marginal->root_gamma[p];
+    return marginal->triangle.matrix + (size_t)p * marginal->triangle.n_rows;
+}
+
+/* Sets apart the columns outside the basis whose γ is not far above the usual. */
+static void gather_faint(const sbl_env *env, sbl_marginal *marginal)
+{
+    int n_full = marginal->size - marginal->order;
+    sbl_faint *faint = &marginal->faint;
+    double harmonic_sum = 0;
+    int n_strong = 0;
+
+    if (!faint->columns)
+        *faint = sbl_faint_create(env, marginal->order, n_full);
+    for (int p = 0; p < n_full; p++)
+        harmonic_sum += 1 / marginal->root_gamma[p];
+    faint->unit = FAINT_RATIO * n_full / harmonic_sum;
+    for (int p = 0; p < n_full; p++) {
+        if (marginal->root_gamma[p] <= faint->unit) {
+            marginal->column[faint->count] = p;
+            sbl_faint_append(faint, triangle_column(marginal, p), marginal->root_gamma[p]);
+        } else {
+            marginal->column[n_full - ++n_strong] = p;
+        }
+    }
+}
+
+SBL_VECTORIZED
+static void scale_panel(const sbl_marginal *marginal, const panel *part)
+{
+    for (int k = part->first; k < part->first + part->width; k++) {
+        const double *restrict from = triangle_column(marginal, marginal->column[k]);
+        double *restrict to = marginal->whitened + (size_t)k * marginal->order;
+        double root = marginal->root_gamma[marginal->column[k]];
 
         for (int i = 0; i < marginal->order; i++)
             to[i] = root * from[i];
     }
 }
 
+/* Writes the lower triangle of R Γ Rᵀ where its factor will be. */
+static void add_up_columns(const sbl_env *env, sbl_marginal *marginal, const double *gamma,
+                           bool rough)
+{
+    for (int p = 0; p < marginal->size; p++) {
+        marginal->root_gamma[p] = sqrt(gamma[marginal->triangle.feature[p]]);
+        marginal->column[p] = p;
+    }
+    marginal->faint.count = 0;
+    if (rough)
+        gather_faint(env, marginal);
+    for (panel part = {.first = marginal->faint.count}; next_panel(env, marginal, &part);) {
+        scale_panel(marginal, &part);
+        cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, part.height, part.width, 1,
+                    part.values, marginal->order, part.first > marginal->faint.count, part.factor,
+                    marginal->order);
+    }
+    if (marginal->faint.count > 0)
+        sbl_faint_add_square(env, &marginal->faint, marginal->factor);
+}
+
 bool sbl_marginal_evaluate(const sbl_env *env, sbl_marginal *marginal, const double *gamma,
-                           double noise_variance)
+                           double noise_variance, bool rough)
 {
     const sbl_triangle *triangle = &marginal->triangle;
     int order = marginal->order;
@@ -77,12 +131,7 @@ bool sbl_marginal_evaluate(const sbl_env *env, sbl_marginal *marginal, const dou
     double *diagonal = marginal->solved;
 
     marginal->noise_variance = noise_variance;
-    for (int p = 0; p < marginal->size; p++)
-        marginal->root_gamma[p] = sqrt(gamma[triangle->feature[p]]);
-    scale_columns(marginal);
-    for (panel part = {0}; next_panel(env, marginal, &part);)
-        cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, part.height, part.width, 1,
-                    part.values, ld, part.first > 0, part.factor, ld);
+    add_up_columns(env, marginal, gamma, rough);
     for (size_t i = 0; i < (size_t)order; i++)
         diagonal[i] = factor[i * (order + 1)] += noise_variance;
 
@@ -107,7 +156,8 @@ bool sbl_marginal_evaluate(const sbl_env *env, sbl_marginal *marginal, const dou
                 marginal->solved, 1);
     marginal->log_evidence =
         -0.5 * (triangle->n * log(2 * M_PI) + log_determinant + marginal->quadratic);
-    return !singular && isfinite(marginal->log_evidence);
+    return !singular && isfinite(marginal->log_evidence) &&
+           (marginal->faint.count == 0 || sbl_faint_is_accurate(&marginal->faint, factor));
 }
 
 void sbl_marginal_score(const sbl_env *env, sbl_marginal *marginal)
@@ -115,15 +165,21 @@ void sbl_marginal_score(const sbl_env *env, sbl_marginal *marginal)
     int order = marginal->order;
 
     if (order > 0)
-        cblas_dgemv(CblasColMajor, CblasTrans, order, marginal->size, 1, marginal->whitened, order,
-                    marginal->solved, 1, 0, marginal->scaled_mean, 1);
-    for (panel part = {0}; next_panel(env, marginal, &part);) {
+        cblas_dgemv(CblasColMajor, CblasTrans, order, marginal->size, 1, marginal->triangle.matrix,
+                    marginal->triangle.n_rows, marginal->solved, 1, 0, marginal->scaled_mean, 1);
+    for (int p = 0; p < marginal->size; p++)
+        marginal->scaled_mean[p] *= marginal->root_gamma[p];
+    if (marginal->faint.count > 0)
+        sbl_faint_whiten(env, &marginal->faint, marginal->factor, marginal->column,
+                         marginal->determined);
+    for (panel part = {.first = marginal->faint.count}; next_panel(env, marginal, &part);) {
         cblas_dtrsm(CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, CblasNonUnit, part.height,
                     part.width, 1, part.factor, order, part.values, order);
         for (int k = 0; k < part.width; k++) {
             const double *column = part.values + (size_t)k * order;
 
-            marginal->determined[part.first + k] = cblas_ddot(part.height, column, 1, column, 1);
+            marginal->determined[marginal->column[part.first + k]] =
+                cblas_ddot(part.height, column, 1, column, 1);
         }
     }
 }

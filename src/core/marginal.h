@@ -2,6 +2,7 @@
 #ifndef SBL_MARGINAL_H
 #define SBL_MARGINAL_H
 
+#include "faint.h"
 #include "triangle.h"
 
 typedef struct sbl_marginal {
@@ -10,6 +11,8 @@ typedef struct sbl_marginal {
     int size;  /* the triangle's columns that are not kept */
 
     /* Set by sbl_marginal_evaluate. */
+    sbl_faint faint;
+    int *column; /* the triangle's columns as `whitened` has them, after room for the faint */
     double noise_variance;
     double *root_gamma; /* of each column */
     double *factor;     /* L */
@@ -28,9 +31,13 @@ typedef struct sbl_marginal {
 sbl_marginal sbl_marginal_create(const sbl_env *env, const sbl_design *design, const double *gamma);
 void sbl_marginal_free(const sbl_env *env, sbl_marginal *marginal);
 
-/* `gamma` has an entry for each feature. Returns false if Σt is singular or out of range. */
+/*
+ * `gamma` has an entry for each feature. A `rough` evaluation takes faint columns in single
+ * precision, and gives no posterior. Returns false if Σt is singular, out of range, or too much for
+ * that precision.
+ */
 bool sbl_marginal_evaluate(const sbl_env *env, sbl_marginal *marginal, const double *gamma,
-                           double noise_variance);
+                           double noise_variance, bool rough);
 
 /* Once after each evaluation, for the slope of the evidence and for the posterior. */
 void sbl_marginal_score(const sbl_env *env, sbl_marginal *marginal);

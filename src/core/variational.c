@@ -102,7 +102,8 @@ sbl_status sbl_bound_log_mass(const sbl_env *env, const sbl_data *data, const sb
 
     sbl_marginal marginal = sbl_marginal_create(env, &design, scaled);
 
-    if (!sbl_marginal_evaluate(env, &marginal, scaled, settings->noise_variance / unit / unit))
+    if (!sbl_marginal_evaluate(env, &marginal, scaled, settings->noise_variance / unit / unit,
+                               false))
         return SBL_HYPERPRIOR_OUT_OF_RANGE;
     *log_mass = marginal.log_evidence - marginal.triangle.n * log(unit) + log_hyperprior;
     return SBL_OK;

@@ -53,6 +53,11 @@ static void *prepare_pages(void *block, size_t bytes)
     return block;
 }
 
+void *allocate_result(size_t bytes)
+{
+    return memset(prepare_pages(palloc(bytes), bytes), 0, bytes);
+}
+
 static void *reallocate_in(MemoryContext context, void *block, size_t bytes)
 {
     return block ? repalloc_huge(block, bytes) : MemoryContextAllocHuge(context, bytes);

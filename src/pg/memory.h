@@ -34,6 +34,9 @@ FitMemory *fit_memory_create(MemoryContext parent);
 /* The memory for a new group. */
 FitMemory *fit_memory_of_aggregate(MemoryContext aggregate_context);
 
+/* Like palloc0, but a large block's pages are faulted in together. */
+void *allocate_result(size_t bytes);
+
 /* Allocates in the current memory context, outside the limit: for work on a decoded model. */
 extern const sbl_env plain_env;
 

@@ -2,6 +2,7 @@
 #include "model.h"
 
 #include "kernel_model.h"
+#include "memory.h"
 
 #include "funcapi.h"
 #include "utils/builtins.h"
@@ -38,7 +39,7 @@ static ArrayType *new_array(Oid type, size_t element_size, int n_dimensions, con
                 errmsg("model is too large to store"), errhint("Set option \"max_features\"."));
 
     size_t bytes = ARR_OVERHEAD_NONULLS(n_dimensions) + (size_t)count * element_size;
-    ArrayType *array = palloc0(bytes);
+    ArrayType *array = allocate_result(bytes);
 
     SET_VARSIZE(array, bytes);
     array->ndim = n_dimensions;

@@ -270,6 +270,24 @@ def test_fit_is_a_peak_of_the_dense_objective(db, shape, options, hyperprior):
     assert max(objective(x, y, *rival, *hyperprior, **form) for rival in rivals) < best + 3e-6
 
 
+@pytest.mark.parametrize("correlation", [0, 0.99999])
+@pytest.mark.parametrize("limit", [2, 1000])
+def test_single_precision_on_the_way_leaves_no_trace(db, correlation, limit):
+    """Wide enough for faint columns; at the high correlation they are too much for it."""
+    x, y, _ = linear_problem(40, 160, 4, seed=6, correlation=correlation)
+    hyperprior = dict.fromkeys("abcd", 1e-5)
+    model = db.fit(x, y, hyperprior=hyperprior, max_iterations=limit)
+    dense = DenseModel(x, y, model.gamma, model.noise_variance)
+    for field in ("weights", "covariance", "log_evidence"):
+        assert_close(getattr(model, field), getattr(dense, field))
+    assert model.converged == (limit > 2)
+    if model.converged:
+        best = objective(x, y, model.gamma, model.noise_variance, **hyperprior)
+        for j, factor in itertools.product(range(0, 160, 8), (0.9, 1.1)):
+            gamma = model.gamma * np.where(np.arange(160) == j, factor, 1)
+            assert objective(x, y, gamma, model.noise_variance, **hyperprior) < best + 3e-6
+
+
 def awkward(kind, x, y, weights):
     if kind == "mixed units":
         return x * np.resize([1e9, 1, 1e-9, 1], x.shape[1]), y
