@@ -87,10 +87,35 @@ static void average_slopes(const sbl_kernel_function *function, double from, dou
     }
 }
 
+/*
+ * What the fall back from the fit adds at x is shared among the inputs by how far they have moved,
+ * whose squares add up to `bend`. Returns the predictor at the means.
+ */
+static double share_fallback(const sbl_env *env, const sbl_model *model, int output,
+                             const double *x, const double *origin, double bend,
+                             double *contributions)
+{
+    const sbl_kernel *kernel = model->kernel;
+    double *features = SBL_NEW(env, double, kernel->centers.count + 1);
+
+    sbl_kernel_features(kernel, model->input_mean, features);
+
+    double baseline = sbl_predictor(model, output, features);
+    double added = sbl_posterior_mean(&model->outputs[output], features) - baseline;
+
+    sbl_kernel_features(kernel, x, features);
+    added += sbl_predictor(model, output, features) -
+             sbl_posterior_mean(&model->outputs[output], features);
+    for (int i = 0; added != 0 && bend > 0 && i < kernel->function.n_inputs; i++)
+        contributions[i] +=
+            added * pow(sbl_kernel_input(&kernel->function, i, x[i]) - origin[i], 2) / bend;
+    sbl_free(env, features);
+    return baseline;
+}
+
 /* Integrated gradients (Sundararajan, Taly and Yan, 2017), on the line from the means to x. */
-static double kernel_contributions(const sbl_env *env, const sbl_model *model,
-                                   const sbl_posterior *posterior, const double *x,
-                                   double *contributions)
+static double kernel_contributions(const sbl_env *env, const sbl_model *model, int output,
+                                   const double *x, double *contributions)
 {
     const sbl_kernel_function *function = &model->kernel->function;
     bool distance = sbl_kernel_uses_distance(function->kind);
@@ -98,7 +123,6 @@ static double kernel_contributions(const sbl_env *env, const sbl_model *model,
     int n = function->n_inputs;
     double *origin = SBL_NEW(env, double, 2 * (size_t)n);
     double *end = origin + n;
-    double baseline = posterior->intercept;
     double bend = 0;
 
     for (int i = 0; i < n; i++) {
@@ -109,7 +133,7 @@ static double kernel_contributions(const sbl_env *env, const sbl_model *model,
     }
     for (size_t j = 0; j < count; j++) {
         const double *center = model->kernel->centers.scaled + j;
-        double weight = posterior->weights[j];
+        double weight = model->outputs[output].weights[j];
         double from = 0;
         double to = 0;
         double slope;
@@ -132,9 +156,10 @@ static double kernel_contributions(const sbl_env *env, const sbl_model *model,
                 weight * step *
                 (distance ? 2 * ((origin[i] - z) * slope + step * late_slope) : z * slope);
         }
-        sbl_kernel_apply(function, 1, &from);
-        baseline += weight * from;
     }
+
+    double baseline = share_fallback(env, model, output, x, origin, bend, contributions);
+
     sbl_free(env, origin);
     return baseline;
 }
@@ -144,7 +169,7 @@ double sbl_contributions(const sbl_env *env, const sbl_model *model, int output,
 {
     sbl_check_interrupts(env);
     if (model->kernel)
-        return kernel_contributions(env, model, &model->outputs[output], x, contributions);
+        return kernel_contributions(env, model, output, x, contributions);
     return linear_contributions(model, &model->outputs[output], x, contributions);
 }
 

@@ -36,6 +36,36 @@ static inline bool sbl_counts_digits(const sbl_model *model)
     return model->family == SBL_GAUSSIAN && !model->kernel;
 }
 
+/* In the next four, `features` holds what the relevant weights multiply. */
+static inline double sbl_trust(const sbl_model *model, const double *features)
+{
+    return model->kernel ? features[model->kernel->centers.count] : 1;
+}
+
+/* An output's predictor, given its posterior mean. */
+static inline double sbl_predictor_from(const sbl_model *model, int output, const double *features,
+                                        double mean)
+{
+    double trust = sbl_trust(model, features);
+
+    return trust < 1 ? trust * mean + (1 - trust) * model->kernel->doubt.fallback[output] : mean;
+}
+
+static inline double sbl_predictor(const sbl_model *model, int output, const double *features)
+{
+    return sbl_predictor_from(model, output, features,
+                              sbl_posterior_mean(&model->outputs[output], features));
+}
+
+/* Its variance, given the posterior's. */
+static inline double sbl_trusted_variance(const sbl_model *model, const double *features,
+                                          double variance)
+{
+    double trust = sbl_trust(model, features);
+
+    return trust * trust * variance;
+}
+
 /* Whether a fit needs its rows, and cannot work from moments. */
 bool sbl_needs_rows(const sbl_settings *settings);
 

@@ -11,6 +11,10 @@
 /* ‖x‖² + ‖z‖² - 2x·z has lost five digits when it is this small a part of ‖x‖². */
 #define CANCELLATION 1e-5
 
+/* The sums of this many points stay in registers while the inputs go by. */
+#define POINTS_AT_ONCE 32
+#define INPUTS_AT_ONCE 64
+
 void sbl_points_scale(const sbl_kernel_function *function, sbl_points *points)
 {
     size_t count = points->count;
@@ -41,32 +45,42 @@ static inline double square(double value)
     return value * value;
 }
 
-SBL_VECTORIZED
+/* Adds what some inputs give to the squared distances or inner products of `width` points. */
+static inline void compare_with_some(const double *along, size_t stride, const double *inputs,
+                                     int n_inputs, bool by_distance, int width, double *out)
+{
+    double sums[POINTS_AT_ONCE];
+
+    memcpy(sums, out, width * sizeof(double));
+    for (int i = 0; i < n_inputs; i++, along += stride) {
+#pragma omp simd
+        for (int j = 0; j < width; j++)
+            sums[j] += by_distance ? square(along[j] - inputs[i]) : along[j] * inputs[i];
+    }
+    memcpy(out, sums, width * sizeof(double));
+}
+
+SBL_FUSED
 static void compare_with_points(const sbl_kernel_function *function, const sbl_points *points,
                                 const double *x, bool by_distance, double *restrict out)
 {
     size_t count = points->count;
-    int i = 0;
 
     memset(out, 0, count * sizeof(double));
-    /* Four inputs to a pass, as it is the loads and stores of `out` that take the time. */
-    for (; by_distance && i + 4 <= function->n_inputs; i += 4) {
-        const double *restrict along = points->scaled + i * count;
-        double input[4];
+    for (int first = 0; first < function->n_inputs; first += INPUTS_AT_ONCE) {
+        const double *along = points->scaled + first * count;
+        int n = SBL_MIN(INPUTS_AT_ONCE, function->n_inputs - first);
+        double inputs[INPUTS_AT_ONCE];
+        size_t j = 0;
 
-        for (int k = 0; k < 4; k++)
-            input[k] = sbl_kernel_input(function, i + k, x[i + k]);
-        for (size_t j = 0; j < count; j++)
-            out[j] +=
-                (square(along[j] - input[0]) + square(along[count + j] - input[1])) +
-                (square(along[2 * count + j] - input[2]) + square(along[3 * count + j] - input[3]));
-    }
-    for (; i < function->n_inputs; i++) {
-        const double *restrict along = points->scaled + i * count;
-        double input = sbl_kernel_input(function, i, x[i]);
-
-        for (size_t j = 0; j < count; j++)
-            out[j] += by_distance ? square(along[j] - input) : along[j] * input;
+        for (int i = 0; i < n; i++)
+            inputs[i] = sbl_kernel_input(function, first + i, x[first + i]);
+        for (; j + POINTS_AT_ONCE <= count; j += POINTS_AT_ONCE)
+            compare_with_some(along + j, count, inputs, n, by_distance, POINTS_AT_ONCE, out + j);
+        for (; j + 4 <= count; j += 4)
+            compare_with_some(along + j, count, inputs, n, by_distance, 4, out + j);
+        for (; j < count; j++)
+            compare_with_some(along + j, count, inputs, n, by_distance, 1, out + j);
     }
 }
 
@@ -95,23 +109,61 @@ void sbl_kernel_apply(const sbl_kernel_function *function, int count, double *re
 
     if (function->kind == SBL_RBF)
         for (int j = 0; j < count; j++)
-            values[j] *= 0.5 * rate;
+            values[j] = sbl_vector_exp(SBL_MAX(values[j] * (-0.5 * rate) * rate, -LARGEST_DECAY));
     else
         for (int j = 0; j < count; j++)
-            values[j] = sqrt(values[j]);
+            values[j] = sbl_vector_exp(SBL_MAX(sqrt(values[j]) * -rate, -LARGEST_DECAY));
+}
+
+/* How far past the radius the nearest of some points is, in units of the reach. */
+static double least_gap(const sbl_kernel_doubt *doubt, int count, const double *squares)
+{
+    double nearest = INFINITY;
+
+#pragma omp simd reduction(min : nearest)
     for (int j = 0; j < count; j++)
-        values[j] = SBL_MIN(values[j] * rate, LARGEST_DECAY);
-    for (int j = 0; j < count; j++)
-        values[j] = sbl_vector_exp(-values[j]);
+        nearest = SBL_MIN(nearest, squares[j]);
+    return (sqrt(nearest) - doubt->radius) / doubt->reach;
+}
+
+static double gap_to_landmarks(const sbl_kernel *kernel, const double *x)
+{
+    double squares[SBL_MAX_LANDMARKS];
+
+    sbl_points_distances(&kernel->function, &kernel->doubt.landmarks, x, squares);
+    return least_gap(&kernel->doubt, kernel->doubt.landmarks.count, squares);
+}
+
+/*
+ * Where the features fade, all that is left of a fit is its intercept, which only offsets their
+ * weights and can be anything. Trust starts to fade one reach past the data.
+ */
+static double trust_at(const sbl_kernel *kernel, const double *x, const double *center_squares)
+{
+    const sbl_kernel_doubt *doubt = &kernel->doubt;
+    double near = square(doubt->radius + doubt->reach);
+
+    /* Most rows leave at the first few centres. */
+    for (int j = 0; j < kernel->centers.count; j++) {
+        if (center_squares[j] <= near)
+            return 1;
+    }
+
+    double gap =
+        fmin(least_gap(doubt, kernel->centers.count, center_squares), gap_to_landmarks(kernel, x));
+
+    return gap > 1 ? exp(-square(gap - 1)) : 1;
 }
 
 void sbl_kernel_features(const sbl_kernel *kernel, const double *x, double *features)
 {
     const sbl_kernel_function *function = &kernel->function;
+    int count = kernel->centers.count;
 
     compare_with_points(function, &kernel->centers, x, sbl_kernel_uses_distance(function->kind),
                         features);
-    sbl_kernel_apply(function, kernel->centers.count, features);
+    features[count] = kernel->doubt.fallback ? trust_at(kernel, x, features) : 1;
+    sbl_kernel_apply(function, count, features);
 }
 
 /* Turns one row's inner products with the centres into squared distances. */
@@ -182,14 +234,7 @@ void sbl_kernel_block(const sbl_env *env, const sbl_kernel_function *function,
 double sbl_kernel_extra_variance(const sbl_kernel *kernel, const double *x, double mean)
 {
     const sbl_kernel_doubt *doubt = &kernel->doubt;
-    double squares[SBL_MAX_LANDMARKS];
-    double nearest = INFINITY;
-
-    sbl_points_distances(&kernel->function, &doubt->landmarks, x, squares);
-    for (int j = 0; j < doubt->landmarks.count; j++)
-        nearest = SBL_MIN(nearest, squares[j]);
-
-    double gap = (sqrt(nearest) - doubt->radius) / doubt->reach;
+    double gap = gap_to_landmarks(kernel, x);
     double bias = mean - doubt->target_mean;
 
     if (gap <= 0)

@@ -26,7 +26,7 @@ typedef struct sbl_points {
     double *scaled; /* as the kernel sees them, an input after another */
 } sbl_points;
 
-/* What a model needs for its variance to hold for new rows. */
+/* What a model needs for its predictions and their variance to hold for new rows. */
 typedef struct sbl_kernel_doubt {
     double excess_variance; /* by which new rows are expected to miss the posterior's variance */
     sbl_points landmarks;   /* the data lies within `radius` of these */
@@ -34,6 +34,7 @@ typedef struct sbl_kernel_doubt {
     double reach; /* the distance past the radius over which the data stops being a guide */
     double target_mean;
     double target_variance;
+    double *fallback; /* for each output, its predictor far from the data; NULL to extrapolate */
 } sbl_kernel_doubt;
 
 typedef struct sbl_kernel {
@@ -69,7 +70,10 @@ void sbl_points_distances(const sbl_kernel_function *function, const sbl_points 
 /* Turns squared distances or inner products into the kernel's values. */
 void sbl_kernel_apply(const sbl_kernel_function *function, int count, double *restrict values);
 
-/* The features of one row, one for each centre. */
+/*
+ * The features of one row, one for each centre, and after them the trust that the fit deserves
+ * there. That is 1 near the data, and falls to 0 far from it if there is a fallback.
+ */
 void sbl_kernel_features(const sbl_kernel *kernel, const double *x, double *features);
 
 /* The features of many rows, with those of row r starting at features[r * stride]. */

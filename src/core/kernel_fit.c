@@ -131,43 +131,54 @@ static bool drop_lost_centers(const sbl_model *model, sbl_kernel_choice *choice)
 }
 
 /* Fits the chosen centres to all the rows, as they are. */
-static sbl_status fit_weights(const sbl_env *env, const sbl_settings *settings,
-                              const sbl_sample *sample, sbl_kernel_choice *choice, sbl_model *model)
+static sbl_status fit_weights(const sbl_env *env, const sbl_kernel_problem *problem,
+                              sbl_kernel_choice *choice, sbl_model *model)
 {
-    sbl_kernel *kernel = model->kernel;
-    sbl_kernel_problem problem =
-        sbl_kernel_pose(env, settings, *sample, &kernel->function, sample->table.n_rows, false);
     sbl_status status;
 
-    sbl_kernel_choice_sort(env, &sample->table, choice);
+    model->kernel = SBL_ZEROS(env, sbl_kernel, 1);
+    model->kernel->function = problem->function;
+    sbl_kernel_choice_sort(env, &problem->table, choice);
     do {
-        kernel->centers =
-            sbl_rows_points(env, &sample->table, &kernel->function, choice->rows, choice->count);
-        status = settings->family == SBL_GAUSSIAN
-                     ? sbl_kernel_fit_regression(env, &problem, choice, model)
-                     : sbl_kernel_fit_laplace(env, &problem, choice, model);
+        model->kernel->centers =
+            sbl_rows_points(env, &problem->table, &problem->function, choice->rows, choice->count);
+        status = problem->settings.family == SBL_GAUSSIAN
+                     ? sbl_kernel_fit_regression(env, problem, choice, model)
+                     : sbl_kernel_fit_laplace(env, problem, choice, model);
     } while (status == SBL_OK && drop_lost_centers(model, choice));
     for (int o = 0; status == SBL_OK && o < model->n_outputs; o++) {
         model->outputs[o].iterations = choice->iterations;
         model->outputs[o].converged &= choice->converged;
     }
-    sbl_kernel_problem_free(env, &problem);
     return status;
 }
 
-static void record_doubt(const sbl_env *env, const sbl_sample *sample, double spread,
-                         const sbl_model *model)
+/* The predictors of a model without centres. Polynomial and linear kernels are left to extrapolate.
+ */
+static double *find_fallback(const sbl_env *env, const sbl_kernel_problem *problem,
+                             const sbl_model *model)
 {
-    const sbl_kernel_function *function = &model->kernel->function;
+    if (!sbl_kernel_uses_distance(problem->function.kind) || !problem->settings.intercept ||
+        model->kernel->centers.count == 0)
+        return NULL;
+    if (model->family == SBL_GAUSSIAN)
+        return SBL_COPY(env, double, &model->target_mean, 1);
+    return sbl_kernel_base_rates(env, problem);
+}
+
+static void record_doubt(const sbl_env *env, const sbl_sample *sample,
+                         const sbl_kernel_problem *problem, double spread, const sbl_model *model)
+{
+    const sbl_kernel_function *function = &problem->function;
     sbl_kernel_doubt *doubt = &model->kernel->doubt;
 
-    if (model->family == SBL_CLASSES)
-        return;
+    doubt->fallback = find_fallback(env, problem, model);
     doubt->reach =
         sbl_kernel_uses_distance(function->kind) ? fmin(function->length_scale, spread) : spread;
     doubt->target_mean = model->target_mean;
     doubt->target_variance = model->target_sd * model->target_sd;
-    sbl_sample_cover(env, sample, function, doubt);
+    if (model->family != SBL_CLASSES || doubt->fallback)
+        sbl_sample_cover(env, sample, function, doubt);
 }
 
 sbl_status sbl_kernel_fit(const sbl_env *env, const sbl_data *data, const sbl_layout *layout,
@@ -194,10 +205,13 @@ sbl_status sbl_kernel_fit(const sbl_env *env, const sbl_data *data, const sbl_la
     if (status != SBL_OK)
         return status;
     function.length_scale = choice.length_scale;
-    model->kernel = SBL_ZEROS(env, sbl_kernel, 1);
-    model->kernel->function = function;
-    status = fit_weights(env, settings, &sample, &choice, model);
-    record_doubt(env, &sample, spread, model);
+
+    sbl_kernel_problem problem =
+        sbl_kernel_pose(env, settings, sample, &function, table.n_rows, false);
+
+    status = fit_weights(env, &problem, &choice, model);
+    record_doubt(env, &sample, &problem, spread, model);
+    sbl_kernel_problem_free(env, &problem);
     sbl_kernel_choice_free(env, &choice);
     sbl_free(env, sample.place);
     sbl_table_free(env, &table);

@@ -42,6 +42,16 @@ static double *gamma_of_output(const sbl_env *env, const sbl_kernel_choice *choi
     return gamma;
 }
 
+static void free_model(const sbl_env *env, sbl_model *model)
+{
+    for (int output = 0; output < model->n_outputs; output++)
+        sbl_kernel_posterior_free(env, &model->outputs[output]);
+    sbl_free(env, model->outputs);
+    sbl_free(env, model->joint_covariance);
+    sbl_free(env, model->input_mean);
+    sbl_free(env, model->input_sd);
+}
+
 /* Climbs from one output's γ, and replaces them. Sets `merit` to that output's. */
 static sbl_status climb(const sbl_env *env, const sbl_table *table, const sbl_settings *settings,
                         int output, sbl_kernel_choice *choice, double *merit)
@@ -58,10 +68,7 @@ static sbl_status climb(const sbl_env *env, const sbl_table *table, const sbl_se
     choice->iterations += model.outputs->iterations;
     choice->converged = model.outputs->converged;
     *merit = model.outputs->log_evidence - OPTIMISM * model.outputs->n_relevant;
-    sbl_kernel_posterior_free(env, model.outputs);
-    sbl_free(env, model.outputs);
-    sbl_free(env, model.input_mean);
-    sbl_free(env, model.input_sd);
+    free_model(env, &model);
     return SBL_OK;
 }
 
@@ -143,4 +150,21 @@ sbl_status sbl_kernel_fit_laplace(const sbl_env *env, const sbl_kernel_problem *
     model->input_sd = inputs.input_sd;
     sbl_free(env, table.x);
     return status;
+}
+
+double *sbl_kernel_base_rates(const sbl_env *env, const sbl_kernel_problem *problem)
+{
+    sbl_table table = problem->table;
+    sbl_model model = {0};
+
+    table.n_features = 0;
+    if (sbl_laplace_fit(env, &table, &problem->settings, NULL, false, &model) != SBL_OK)
+        return NULL;
+
+    double *predictors = SBL_NEW(env, double, model.n_outputs);
+
+    for (int output = 0; output < model.n_outputs; output++)
+        predictors[output] = model.outputs[output].intercept;
+    free_model(env, &model);
+    return predictors;
 }

@@ -61,6 +61,9 @@ sbl_status sbl_kernel_fit_regression(const sbl_env *env, const sbl_kernel_proble
 sbl_status sbl_kernel_fit_laplace(const sbl_env *env, const sbl_kernel_problem *problem,
                                   const sbl_kernel_choice *choice, sbl_model *model);
 
+/* Each output's predictor in a model of classes or counts that has no features. */
+double *sbl_kernel_base_rates(const sbl_env *env, const sbl_kernel_problem *problem);
+
 void sbl_kernel_posterior_free(const sbl_env *env, sbl_posterior *posterior);
 
 #endif

@@ -74,8 +74,9 @@ static double count_quantile(negative_binomial law, double level, int side)
 sbl_interval sbl_count_interval(const sbl_model *model, const double *x, double offset,
                                 double extra_variance, double level)
 {
-    double mean = exp(sbl_posterior_mean(model->outputs, x) + offset);
-    double log_variance = sbl_posterior_variance(model->outputs, x) + extra_variance;
+    double mean = exp(sbl_predictor(model, 0, x) + offset);
+    double log_variance =
+        sbl_trusted_variance(model, x, sbl_posterior_variance(model->outputs, x)) + extra_variance;
     double step = fmin(model->dispersion, 1); /* amounts are counted in these */
     double excess = (model->dispersion + mean * log_variance) / step - 1; /* variance/mean - 1 */
     sbl_interval interval = {mean, sqrt(mean) * sqrt(step * (1 + excess)), 0, 0};

@@ -30,7 +30,8 @@ struct sbl_classifier {
     double *odds;
 };
 
-typedef double half_strip __attribute__((vector_size(STRIP / 2 * sizeof(double)), aligned(8), may_alias));
+typedef double half_strip
+    __attribute__((vector_size(STRIP / 2 * sizeof(double)), aligned(8), may_alias));
 
 static size_t padded_order(size_t order)
 {
@@ -148,7 +149,7 @@ static int read_softmax_row(sbl_classifier *classifier, const double *x)
             classifier->deviations[term] = value - classifier->pivots[term];
             sum += classifier->weights[term] * value;
         }
-        classifier->predictors[c] = sum;
+        classifier->predictors[c] = sum = sbl_predictor_from(classifier->model, c, x, sum);
         best = sum > classifier->predictors[best] ? c : best;
     }
     return best;
@@ -160,7 +161,7 @@ int sbl_likeliest_class(sbl_classifier *classifier, const double *x)
 
     if (model->n_outputs > 1)
         return read_softmax_row(classifier, x);
-    return model->n_classes == 2 && sbl_posterior_mean(model->outputs, x) > 0;
+    return model->n_classes == 2 && sbl_predictor(model, 0, x) > 0;
 }
 
 /*
@@ -195,7 +196,7 @@ SBL_VECTORIZED static double contest_variance(sbl_classifier *classifier, int be
 
     for (int c = 0; c < n; c++)
         second = c == best ? second : SBL_MAX(second, predictors[c]);
-    /* Against the runner-up, so that the pair that matters never underflows. */
+        /* Against the runner-up, so that the pair that matters never underflows. */
 #pragma omp simd
     for (int c = 0; c < n; c++)
         odds[c] = sbl_vector_exp(SBL_MAX(SBL_MIN(predictors[c] - second, DECIDED_LOG_ODDS), -100));
@@ -221,8 +222,9 @@ SBL_VECTORIZED static void softmax_probabilities(sbl_classifier *classifier, con
     int best = read_softmax_row(classifier, x);
     const double *predictors = classifier->predictors;
     double largest = predictors[best];
-    double factor =
-        moderation(classifier->model, contest_variance(classifier, best) + extra_variance);
+    double variance =
+        sbl_trusted_variance(classifier->model, x, contest_variance(classifier, best));
+    double factor = moderation(classifier->model, variance + extra_variance);
     double total = 0;
 
 #pragma omp simd reduction(+ : total)
@@ -242,8 +244,10 @@ void sbl_class_probabilities(sbl_classifier *classifier, const double *x, double
     if (model->n_classes == 1) {
         probabilities[0] = 1;
     } else if (model->n_classes == 2) {
-        double variance = sbl_posterior_variance(model->outputs, x) + extra_variance;
-        double log_odds = sbl_posterior_mean(model->outputs, x) * moderation(model, variance);
+        double variance =
+            sbl_trusted_variance(model, x, sbl_posterior_variance(model->outputs, x)) +
+            extra_variance;
+        double log_odds = sbl_predictor(model, 0, x) * moderation(model, variance);
         double odds = exp(-fabs(log_odds));
 
         probabilities[log_odds > 0] = 1 / (1 + odds);

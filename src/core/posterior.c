@@ -84,20 +84,53 @@ void sbl_posterior_from_inverse(const sbl_env *env, const sbl_design *design,
     sbl_free(env, position);
 }
 
+/* Row a of the covariance's lower triangle, from column `first` on, as part of the quadratic form.
+ */
+static inline double row_form(const sbl_posterior *posterior, const double *x, int a, int first,
+                              double sum)
+{
+    const double *row = posterior->covariance + (size_t)a * posterior->n_relevant;
+    double deviation = x[a] - posterior->pivot[a];
+
+    for (int b = first; b < a; b++)
+        sum += row[b] * (x[b] - posterior->pivot[b]);
+    return deviation * (2 * sum + row[a] * deviation);
+}
+
+SBL_FUSED
+static double quadratic_form(const sbl_posterior *posterior, const double *x)
+{
+    size_t size = posterior->n_relevant;
+    double form = 0;
+    int a = 0;
+
+    /* Four rows to a pass share their deviations, and do not wait for each other's sums. */
+    for (; a + 4 <= posterior->n_relevant; a += 4) {
+        const double *row = posterior->covariance + a * size;
+        double first = 0;
+        double second = 0;
+        double third = 0;
+        double fourth = 0;
+
+#pragma omp simd reduction(+ : first, second, third, fourth)
+        for (int b = 0; b < a; b++) {
+            double deviation = x[b] - posterior->pivot[b];
+
+            first += row[b] * deviation;
+            second += row[size + b] * deviation;
+            third += row[2 * size + b] * deviation;
+            fourth += row[3 * size + b] * deviation;
+        }
+        form +=
+            (row_form(posterior, x, a, a, first) + row_form(posterior, x, a + 1, a, second)) +
+            (row_form(posterior, x, a + 2, a, third) + row_form(posterior, x, a + 3, a, fourth));
+    }
+    for (; a < posterior->n_relevant; a++)
+        form += row_form(posterior, x, a, 0, 0);
+    return form;
+}
+
 double sbl_posterior_variance(const sbl_posterior *posterior, const double *x)
 {
-    int size = posterior->n_relevant;
-    double sum = 0;
-
-    for (int a = 0; a < size; a++) {
-        const double *row = posterior->covariance + (size_t)a * size;
-        double deviation = x[a] - posterior->pivot[a];
-        double partial = 0;
-
-#pragma omp simd reduction(+ : partial)
-        for (int b = 0; b < a; b++)
-            partial += row[b] * (x[b] - posterior->pivot[b]);
-        sum += deviation * (2 * partial + row[a] * deviation);
-    }
-    return posterior->pivot_variance + fmax(sum, 0);
+    return posterior->pivot_variance + fmax(quadratic_form(posterior, x), 0);
 }

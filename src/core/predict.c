@@ -16,9 +16,10 @@ static sbl_interval regression_interval(const sbl_model *model, const double *x,
                                         double quantile)
 {
     const sbl_posterior *posterior = model->outputs;
-    double mean = sbl_posterior_mean(posterior, features);
+    double mean = sbl_predictor(model, 0, features);
     double variance =
-        posterior->noise_variance + sbl_posterior_variance(posterior, features) + extra_variance;
+        posterior->noise_variance + extra_variance +
+        sbl_trusted_variance(model, features, sbl_posterior_variance(posterior, features));
 
     if (model->kernel)
         variance += sbl_kernel_extra_variance(model->kernel, x, mean);
@@ -76,14 +77,14 @@ double sbl_effect_variance(const sbl_model *model, int output, const int *positi
 static double kernel_mean(const sbl_model *model, int output, const double *x, double *features)
 {
     sbl_kernel_features(model->kernel, x, features);
-    return sbl_posterior_mean(&model->outputs[output], features);
+    return sbl_predictor(model, output, features);
 }
 
 double sbl_kernel_effect_variance(const sbl_env *env, const sbl_model *model, int output,
                                   const double *x, const int *inputs, int count, bool exclusive)
 {
     double *moved = SBL_COPY(env, double, x, model->n_inputs);
-    double *features = SBL_NEW(env, double, model->kernel->centers.count);
+    double *features = SBL_NEW(env, double, model->kernel->centers.count + 1);
     double mean = kernel_mean(model, output, x, features);
     double variance = 0;
 

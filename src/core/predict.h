@@ -20,7 +20,7 @@ sbl_interval sbl_interval_around(double mean, double variance, double quantile);
 static inline double sbl_predictive_mean(const sbl_model *model, const double *features,
                                          double offset)
 {
-    double predictor = sbl_posterior_mean(model->outputs, features);
+    double predictor = sbl_predictor(model, 0, features);
 
     return model->family == SBL_POISSON ? exp(predictor + offset) : predictor;
 }

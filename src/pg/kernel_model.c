@@ -10,8 +10,10 @@ Datum kernel_centers_array(const sbl_kernel *kernel)
                        (int[]){kernel->centers.count, kernel->function.n_inputs});
 }
 
-void write_kernel(JsonWriter *writer, const sbl_kernel *kernel)
+void write_kernel(JsonWriter *writer, const sbl_model *core)
 {
+    const sbl_kernel *kernel = core->kernel;
+
     if (!kernel)
         return;
 
@@ -33,6 +35,8 @@ void write_kernel(JsonWriter *writer, const sbl_kernel *kernel)
         json_put_numbers(writer, "landmarks", doubt->landmarks.values,
                          doubt->landmarks.count * n_inputs);
     }
+    if (doubt->fallback)
+        json_put_numbers(writer, "fallback", doubt->fallback, core->n_outputs);
     json_end_object(writer);
 }
 
@@ -53,7 +57,7 @@ static sbl_points stored_points(const sbl_kernel_function *function, int count, 
     return points;
 }
 
-static void read_doubt(JsonbContainer *object, sbl_kernel *kernel)
+static void read_doubt(JsonbContainer *object, int n_outputs, sbl_kernel *kernel)
 {
     int n_inputs = kernel->function.n_inputs;
     int length = JsonContainerSize(json_as_array(json_field(object, "landmarks"), "landmarks", -1));
@@ -68,6 +72,8 @@ static void read_doubt(JsonbContainer *object, sbl_kernel *kernel)
         .landmarks = stored_points(&kernel->function, count,
                                    json_get_numbers(object, "landmarks", count * n_inputs)),
     };
+    if (sbl_kernel_uses_distance(kernel->function.kind) && json_field(object, "fallback"))
+        kernel->doubt.fallback = json_get_numbers(object, "fallback", n_outputs);
 }
 
 void read_kernel(const Datum *fields, JsonbContainer *details, sbl_model *core)
@@ -97,7 +103,7 @@ void read_kernel(const Datum *fields, JsonbContainer *details, sbl_model *core)
             json_as_integer(json_field(object, "degree"), "degree", 1, MAX_KERNEL_DEGREE);
     kernel->centers = stored_points(function, count, values);
     if (json_field(object, "landmarks"))
-        read_doubt(object, kernel);
+        read_doubt(object, core->n_outputs, kernel);
     kernel->doubt.target_mean = core->target_mean;
     kernel->doubt.target_variance = core->target_sd * core->target_sd;
     core->kernel = kernel;

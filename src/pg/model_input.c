@@ -275,7 +275,8 @@ Model *model_from_datum(Datum datum)
     model->encoding = read_encoding(details, core->n_inputs, core->n_outputs);
 
     model->x = palloc(model->n_used * sizeof(double));
-    model->features = core->kernel ? palloc(core->outputs->n_relevant * sizeof(double)) : model->x;
+    model->features =
+        core->kernel ? palloc((core->kernel->centers.count + 1) * sizeof(double)) : model->x;
     return model;
 }
 

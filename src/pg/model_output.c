@@ -196,7 +196,7 @@ static Datum details_of(const Model *model)
         json_put_integer(&writer, "digits", core->diagnosis.digits);
     if (core->diagnosis.diffuse)
         json_put_bool(&writer, "diffuse", true);
-    write_kernel(&writer, core->kernel);
+    write_kernel(&writer, core);
     if (model->encoding)
         write_encoding(&writer, model->encoding, core->n_inputs);
     return JsonbPGetDatum(JsonbValueToJsonb(json_end_object(&writer)));

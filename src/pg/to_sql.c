@@ -111,53 +111,80 @@ static char *kernel_inputs_sql(const Translation *translation)
     return out.data;
 }
 
-/* The kernel's value for the arrays x and z. */
-static char *kernel_value_sql(const sbl_kernel_function *function)
+/* The squared distance or the inner product of the arrays x and z. */
+static char *comparison_sql(const sbl_kernel_function *function)
 {
     Sum sum = start_sum("0");
-    char *scale = literal(function->length_scale);
 
     for (int i = 1; i <= function->n_inputs; i++)
         add_term(&sum, psprintf(sbl_kernel_uses_distance(function->kind) ? "(x[%d] - z[%d]) ^ 2"
                                                                          : "x[%d] * z[%d]",
                                 i, i));
+    return end_sum(&sum);
+}
 
-    char *total = end_sum(&sum);
+/* The kernel's value, where that comparison is d. */
+static const char *kernel_value_sql(const sbl_kernel_function *function)
+{
+    char *scale = literal(function->length_scale);
 
     /* exp() refuses to underflow. Unlike least(), float8smaller() passes on a NULL. */
     switch (function->kind) {
     case SBL_RBF:
-        return psprintf("exp(-float8smaller(%s / 2 / %s / %s, 300))", total, scale, scale);
+        return psprintf("exp(-float8smaller(d / 2 / %s / %s, 300))", scale, scale);
     case SBL_LAPLACIAN:
-        return psprintf("exp(-float8smaller(sqrt%s / %s, 300))", total, scale);
+        return psprintf("exp(-float8smaller(sqrt(d) / %s, 300))", scale);
     case SBL_POLYNOMIAL:
-        return psprintf("(1 + %s / %s / %s) ^ %d", total, scale, scale, function->degree);
+        return psprintf("(1 + d / %s / %s) ^ %d", scale, scale, function->degree);
     default:
-        return total;
+        return "d";
     }
 }
 
-/* Rows of each centre's weights w, one for each output, and its place z. */
+/* A row for each point: its weights w, one for each of n_outputs, and its place z. */
+static void append_points(StringInfo out, const sbl_model *core, const sbl_points *points,
+                          int n_outputs)
+{
+    for (int j = 0; j < points->count; j++) {
+        CHECK_FOR_INTERRUPTS();
+        appendStringInfo(out, "%s\n   ('{", out->len > 0 ? "," : "");
+        for (int o = 0; o < n_outputs; o++)
+            appendStringInfo(out, "%s%s", o > 0 ? "," : "", literal(core->outputs[o].weights[j]));
+        appendStringInfoString(out, "}'::float8[], '{");
+        for (size_t i = 0; i < (size_t)core->n_inputs; i++)
+            appendStringInfo(out, "%s%s", i > 0 ? "," : "",
+                             literal(points->scaled[i * points->count + j]));
+        appendStringInfoString(out, "}'::float8[])");
+    }
+}
+
+/* The centres, and any landmarks that a fallback needs. These have no weights to add. */
 static char *centers_sql(const sbl_model *core)
 {
-    const sbl_points *centers = &core->kernel->centers;
     StringInfoData out;
 
     initStringInfo(&out);
-    appendStringInfoString(&out, "(VALUES");
-    for (int j = 0; j < centers->count; j++) {
-        CHECK_FOR_INTERRUPTS();
-        appendStringInfo(&out, "%s\n   ('{", j > 0 ? "," : "");
-        for (int o = 0; o < core->n_outputs; o++)
-            appendStringInfo(&out, "%s%s", o > 0 ? "," : "", literal(core->outputs[o].weights[j]));
-        appendStringInfoString(&out, "}'::float8[], '{");
-        for (size_t i = 0; i < (size_t)core->n_inputs; i++)
-            appendStringInfo(&out, "%s%s", i > 0 ? "," : "",
-                             literal(centers->scaled[i * centers->count + j]));
-        appendStringInfoString(&out, "}'::float8[])");
-    }
-    appendStringInfoString(&out, ")");
-    return out.data;
+    append_points(&out, core, &core->kernel->centers, core->n_outputs);
+    if (core->kernel->doubt.fallback)
+        append_points(&out, core, &core->kernel->doubt.landmarks, 0);
+    return psprintf("(VALUES%s)", out.data);
+}
+
+/* An aggregate over the centres that does what sbl_predictor does. */
+static char *kernel_predictor_sql(const sbl_model *core, int output)
+{
+    const sbl_kernel_doubt *doubt = &core->kernel->doubt;
+    char *mean =
+        psprintf("%s + sum(w[%d] * k)", literal(core->outputs[output].intercept), output + 1);
+
+    if (!doubt->fallback)
+        return mean;
+
+    char *fallback = literal(doubt->fallback[output]);
+
+    return psprintf("%s + (%s - %s)\n * exp(-(float8smaller(float8larger("
+                    "(sqrt(min(d)) - %s) / %s - 1, 0), 10) ^ 2))",
+                    fallback, mean, fallback, literal(doubt->radius), literal(doubt->reach));
 }
 
 /* The label of the first largest predictor; NULL if they are NULL. */
@@ -192,7 +219,7 @@ static char *prediction_sql(const Translation *translation)
     for (int o = 0; o < core->n_outputs; o++) {
         char *intercept = literal(core->outputs[o].intercept);
 
-        predictors[o] = has_centers    ? psprintf("%s + sum(w[%d] * k)", intercept, o + 1)
+        predictors[o] = has_centers    ? kernel_predictor_sql(core, o)
                         : core->kernel ? psprintf("(%s::float8)", intercept)
                                        : linear_sql(translation, &core->outputs[o]);
     }
@@ -202,10 +229,12 @@ static char *prediction_sql(const Translation *translation)
                        : predictors[0];
 
     if (has_centers)
-        result = psprintf("(SELECT %s FROM (SELECT w, %s AS k\n FROM %s inputs,\n"
-                          " %s centers (w, z) OFFSET 0) features)",
-                          result, kernel_value_sql(&core->kernel->function),
-                          kernel_inputs_sql(translation), centers_sql(core));
+        result =
+            psprintf("(SELECT %s\n FROM (SELECT w, d, %s AS k FROM (SELECT w, %s AS d\n"
+                     " FROM %s inputs,\n %s centers (w, z) OFFSET 0) compared OFFSET 0) features)",
+                     result, kernel_value_sql(&core->kernel->function),
+                     comparison_sql(&core->kernel->function), kernel_inputs_sql(translation),
+                     centers_sql(core));
     if (translation->encoding->offset)
         result = psprintf("(%s + %s::float8)", result,
                           column_reference(translation, translation->encoding->offset));

@@ -270,6 +270,28 @@ def test_sd_far_from_the_data_is_at_least_the_targets(db, kernel):
     assert np.all(db.predict(db.fit(x, y, kernel=kernel), far).sd >= y.std())
 
 
+def test_far_from_the_data_the_prediction_is_the_mean(db):
+    """Wide kernels make this parabola from large weights, and an intercept to match."""
+    x = np.linspace(-1, 1, 100)[:, None]
+    y = x[:, 0] ** 2 + 0.01 * np.random.default_rng(25).standard_normal(100)
+    model = db.fit(x, y, kernel="rbf", length_scale=8)
+    ray = np.append(np.linspace(1, 5, 41), 1e9)[:, None]
+    found = db.predict(model, ray)
+    assert abs(model.intercept) > 10
+    assert_allclose(found.mean[:5], ray[:5, 0] ** 2, atol=0.05)
+    assert_allclose(found.mean[-2:], y.mean())
+    assert_allclose(found.sd[-2:], y.std(), rtol=0.01)
+
+    plain = db.value("SELECT sbl_to_sql(%s::sbl_model, array_column => 'x')", model.literal)
+    assert_allclose(db.column(f"SELECT {plain} FROM unseen ORDER BY id"), found.mean, rtol=1e-9)
+    explained = db.column(
+        "SELECT sum(contribution) FROM unseen, sbl_explain(%s::sbl_model, x) "
+        "GROUP BY id ORDER BY id",
+        model.literal,
+    )
+    assert_allclose(explained[:-1], found.mean[:-1], atol=1e-5)
+
+
 def test_sd_grows_in_a_gap_between_clusters(db):
     x, y = noisy_sinc(100, seed=19)
     model = db.fit(np.vstack([x - 50, x + 50]), np.concatenate([y, -y]), kernel="rbf")

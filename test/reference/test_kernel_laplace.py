@@ -126,3 +126,34 @@ def test_many_classes_are_told_apart_nearly_as_well_as_by_their_true_law(db):
 def test_classes_share_the_limit_on_centers(db, limit):
     x, y = rings(200, 4, seed=10)
     assert 0 < len(fit(db, x, y, 4, length_scale=1, max_features=limit).centers) <= limit
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+@pytest.mark.parametrize("shares", [[0.8, 0.2], [0.2, 0.5, 0.3]])
+def test_far_from_the_data_each_class_has_its_share(db, kernel, shares):
+    """The fit itself tends to the outermost class."""
+    x, _ = rings(200, 2, seed=11)
+    y = np.searchsorted(np.quantile(np.hypot(*x.T), np.cumsum(shares)[:-1]), np.hypot(*x.T))
+    model = fit(db, x, y, len(shares), kernel=kernel)
+    ray = np.linspace(2.5, 12, 60)[:, None] * [0.6, 0.8]
+    points = np.vstack([ray, [[-1e6, 1e6]]])
+    found = each_row(db, "sbl_probabilities(m, x)", model, points)
+    labels = each_row(db, "sbl_predict(m, x)::int", model, points)
+    assert found[0, -1] > 0.9
+    assert_allclose(found[-2:], [shares, shares], atol=1e-3)
+    assert_array_equal(labels, found.argmax(axis=1))
+    plain = db.value("SELECT sbl_to_sql(%s::sbl_classifier, array_column => 'x')", model.literal)
+    assert_array_equal(db.column(f"SELECT ({plain})::int FROM unseen ORDER BY id"), labels)
+
+
+def test_far_from_the_data_counts_have_the_overall_rate(db):
+    rng = np.random.default_rng(12)
+    t, exposure = rng.random(300), rng.uniform(1, 50, 300)
+    y = rng.poisson(exposure * np.exp(4 * t * (1 - t)))
+    db.load("events", t=t, log_exposure=np.log(exposure), y=y)
+    found = db.value(
+        """SELECT sbl_predict_row(m, far) FROM (SELECT 90.0 AS t, ln(7.0) AS log_exposure) far,
+        (SELECT sbl_fit_poisson(e, 'y', %s::jsonb) AS m FROM events e) fit""",
+        {"kernel": "rbf", "offset": "log_exposure"},
+    )
+    assert_allclose(found, 7 * y.sum() / exposure.sum(), rtol=1e-4)
