@@ -374,18 +374,3 @@ void sbl_moments_scale(sbl_moments *moments, double factor)
     scale_vector(moments->cross, n * moments->n_indicators, factor);
     scale_vector(moments->pairs, sbl_pair_index(moments->n_indicators, 0), factor);
 }
-
-double sbl_moments_entry(const sbl_moments *moments, int i, int j)
-{
-    int n = moments->n_dense;
-    int low = SBL_MIN(i, j);
-    int high = SBL_MAX(i, j);
-
-    if (high < n)
-        return moments->comoment[high + (size_t)low * n];
-    if (low < n)
-        return moments->cross[(size_t)(high - n) * n + low];
-    return moments->pairs[sbl_pair_index(high - n, low - n)] -
-           sbl_indicator_weight(moments, high - n) *
-               (sbl_indicator_weight(moments, low - n) / moments->weight);
-}

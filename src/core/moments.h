@@ -62,6 +62,19 @@ void sbl_moments_merge(const sbl_env *env, sbl_moments *into, const int *missing
 void sbl_moments_scale(sbl_moments *moments, double factor);
 
 /* The centred moment of two columns, where the indicators are numbered after the dense ones. */
-double sbl_moments_entry(const sbl_moments *moments, int i, int j);
+static inline double sbl_moments_entry(const sbl_moments *moments, int i, int j)
+{
+    int n = moments->n_dense;
+    int low = SBL_MIN(i, j);
+    int high = SBL_MAX(i, j);
+
+    if (high < n)
+        return moments->comoment[high + (size_t)low * n];
+    if (low < n)
+        return moments->cross[(size_t)(high - n) * n + low];
+    return moments->pairs[sbl_pair_index(high - n, low - n)] -
+           sbl_indicator_weight(moments, high - n) *
+               (sbl_indicator_weight(moments, low - n) / moments->weight);
+}
 
 #endif

@@ -1,6 +1,6 @@
 /* The support functions that every fitting aggregate shares. */
 #include "feed.h"
-#include "model.h"
+#include "stats.h"
 
 #include "utils/builtins.h"
 
@@ -143,64 +143,84 @@ static FitState *row_step(FunctionCallInfo fcinfo, sbl_family family)
 
 typedef FitState *(*Step)(FunctionCallInfo fcinfo, sbl_family family);
 
+static pg_attribute_always_inline void
+take_other_rows(FunctionCallInfo fcinfo, Step step, sbl_family family, FitState *state, Feed *feed)
+{
+    MemoryContext caller = CurrentMemoryContext;
+
+    fcinfo->args[0] = (NullableDatum){state_to_datum(state), false};
+    if (state->plan->target && feed_has_columns(feed)) {
+        while (feed_columns(feed, state->plan->reader))
+            state_add_row(state);
+    } else {
+        while (feed_arguments(feed, fcinfo))
+            step(fcinfo, family);
+    }
+    MemoryContextSwitchTo(caller);
+}
+
 /* Takes this row, and after a group's first row all the others too if a feed offers them. */
 static pg_attribute_always_inline Datum take_rows(FunctionCallInfo fcinfo, Step step,
-                                                  sbl_family family)
+                                                  sbl_family family, bool for_statistics)
 {
     bool is_first = PG_ARGISNULL(0);
     FitState *state = step(fcinfo, family);
     Feed *feed = unlikely(is_first) ? feed_of(fcinfo) : NULL;
 
-    if (feed) {
-        MemoryContext caller = CurrentMemoryContext;
-
-        fcinfo->args[0] = (NullableDatum){state_to_datum(state), false};
-        if (step == row_step && feed_has_columns(feed)) {
-            while (feed_columns(feed, state->plan->reader))
-                state_add_row(state);
-        } else {
-            while (feed_arguments(feed, fcinfo))
-                step(fcinfo, family);
-        }
-        MemoryContextSwitchTo(caller);
-    }
+    /* Before the scan, and not after it. */
+    if (for_statistics)
+        refuse_kept_rows(state->data.keep_rows);
+    if (feed)
+        take_other_rows(fcinfo, step, family, state, feed);
     return state_to_datum(state);
 }
 
 PG_FUNCTION_INFO_V1(sbl_array_step);
 Datum sbl_array_step(PG_FUNCTION_ARGS)
 {
-    return take_rows(fcinfo, array_step, SBL_GAUSSIAN);
+    return take_rows(fcinfo, array_step, SBL_GAUSSIAN, false);
 }
 
 PG_FUNCTION_INFO_V1(sbl_row_step);
 Datum sbl_row_step(PG_FUNCTION_ARGS)
 {
-    return take_rows(fcinfo, row_step, SBL_GAUSSIAN);
+    return take_rows(fcinfo, row_step, SBL_GAUSSIAN, false);
+}
+
+PG_FUNCTION_INFO_V1(sbl_stats_array_step);
+Datum sbl_stats_array_step(PG_FUNCTION_ARGS)
+{
+    return take_rows(fcinfo, array_step, SBL_GAUSSIAN, true);
+}
+
+PG_FUNCTION_INFO_V1(sbl_stats_row_step);
+Datum sbl_stats_row_step(PG_FUNCTION_ARGS)
+{
+    return take_rows(fcinfo, row_step, SBL_GAUSSIAN, true);
 }
 
 PG_FUNCTION_INFO_V1(sbl_classifier_array_step);
 Datum sbl_classifier_array_step(PG_FUNCTION_ARGS)
 {
-    return take_rows(fcinfo, array_step, SBL_CLASSES);
+    return take_rows(fcinfo, array_step, SBL_CLASSES, false);
 }
 
 PG_FUNCTION_INFO_V1(sbl_classifier_row_step);
 Datum sbl_classifier_row_step(PG_FUNCTION_ARGS)
 {
-    return take_rows(fcinfo, row_step, SBL_CLASSES);
+    return take_rows(fcinfo, row_step, SBL_CLASSES, false);
 }
 
 PG_FUNCTION_INFO_V1(sbl_poisson_array_step);
 Datum sbl_poisson_array_step(PG_FUNCTION_ARGS)
 {
-    return take_rows(fcinfo, array_step, SBL_POISSON);
+    return take_rows(fcinfo, array_step, SBL_POISSON, false);
 }
 
 PG_FUNCTION_INFO_V1(sbl_poisson_row_step);
 Datum sbl_poisson_row_step(PG_FUNCTION_ARGS)
 {
-    return take_rows(fcinfo, row_step, SBL_POISSON);
+    return take_rows(fcinfo, row_step, SBL_POISSON, false);
 }
 
 PG_FUNCTION_INFO_V1(sbl_combine);

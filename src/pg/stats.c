@@ -9,10 +9,7 @@
 /* The solver needs the sum of the squared weights. */
 #define MAX_TOTAL_WEIGHT 1e150
 
-extern Datum sbl_array_step(PG_FUNCTION_ARGS);
-extern Datum sbl_row_step(PG_FUNCTION_ARGS);
-
-static void refuse_kept_rows(bool needs_rows)
+void refuse_kept_rows(bool needs_rows)
 {
     if (unlikely(needs_rows))
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -45,25 +42,6 @@ static Datum stats_result(FunctionCallInfo fcinfo, const FitState *state, FitMem
                        (int)(VARSIZE(flat) >> 20)),
                 errhint("Use fewer than 11,500 features, or fit the rows with sbl_fit."));
     PG_RETURN_BYTEA_P(flat);
-}
-
-/* The transition functions are sbl_fit's, but refuse a kernel before the scan and not after it. */
-static inline Datum checked_step(Datum state)
-{
-    refuse_kept_rows(state_if_expanded(state)->data.keep_rows);
-    return state;
-}
-
-PG_FUNCTION_INFO_V1(sbl_stats_array_step);
-Datum sbl_stats_array_step(PG_FUNCTION_ARGS)
-{
-    return checked_step(sbl_array_step(fcinfo));
-}
-
-PG_FUNCTION_INFO_V1(sbl_stats_row_step);
-Datum sbl_stats_row_step(PG_FUNCTION_ARGS)
-{
-    return checked_step(sbl_row_step(fcinfo));
 }
 
 PG_FUNCTION_INFO_V1(sbl_stats_final);

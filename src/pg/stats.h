@@ -19,4 +19,7 @@ const char *describe_target(const char *target);
 
 const char *describe_source_column(ColumnKind kind, const char *name);
 
+/* Reports that such a fit cannot be made from statistics. */
+void refuse_kept_rows(bool needs_rows);
+
 #endif

@@ -184,6 +184,15 @@ def test_explain_analyze_counts_every_row(db):
     assert (feed["Custom Plan Provider"], feed["Actual Rows"]) == ("sbl feed", ROWS)
 
 
+def test_statistics_refuse_a_kernel_at_the_first_row(db):
+    """The third row would divide by zero."""
+    with pytest.raises(psycopg.errors.FeatureNotSupported):
+        db.execute(
+            """SELECT sbl_stats_agg(ARRAY[1 / (3 - i)], i, '{"kernel": "rbf"}')
+            FROM generate_series(1, 9) i"""
+        )
+
+
 def test_a_volatile_argument_is_computed_once_a_row(db):
     db.execute("CREATE SEQUENCE calls")
     db.execute("SELECT sbl_fit(ARRAY[r, nextval('calls')], y) FROM fixed")
