@@ -48,6 +48,9 @@ static inline void sbl_check_interrupts(const sbl_env *env)
 #define SBL_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define SBL_MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* Four neighbouring doubles, for the loops that the compiler vectorises badly. */
+typedef double sbl_quad __attribute__((vector_size(4 * sizeof(double)), aligned(8), may_alias));
+
 /* Compiles a function for AVX2 as well, and lets the loader pick. */
 #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
 #define SBL_VECTORIZED __attribute__((target_clones("avx2", "default")))

@@ -12,8 +12,8 @@
 #define CANCELLATION 1e-5
 
 /* The sums of this many points stay in registers while the inputs go by. */
-#define POINTS_AT_ONCE 32
-#define INPUTS_AT_ONCE 64
+#define POINTS_AT_ONCE 16
+#define INPUTS_AT_ONCE 1024
 
 void sbl_points_scale(const sbl_kernel_function *function, sbl_points *points)
 {
@@ -45,19 +45,33 @@ static inline double square(double value)
     return value * value;
 }
 
-/* Adds what some inputs give to the squared distances or inner products of `width` points. */
+/* What some inputs give to the squared distances or inner products of POINTS_AT_ONCE points. */
 static inline void compare_with_some(const double *along, size_t stride, const double *inputs,
-                                     int n_inputs, bool by_distance, int width, double *out)
+                                     int n_inputs, bool by_distance, double *out)
 {
-    double sums[POINTS_AT_ONCE];
+    sbl_quad sums[POINTS_AT_ONCE / 4] = {{0}};
 
-    memcpy(sums, out, width * sizeof(double));
     for (int i = 0; i < n_inputs; i++, along += stride) {
-#pragma omp simd
-        for (int j = 0; j < width; j++)
-            sums[j] += by_distance ? square(along[j] - inputs[i]) : along[j] * inputs[i];
+        for (int q = 0; q < POINTS_AT_ONCE / 4; q++) {
+            sbl_quad values = ((const sbl_quad *)along)[q];
+
+            sums[q] +=
+                by_distance ? (values - inputs[i]) * (values - inputs[i]) : values * inputs[i];
+        }
     }
-    memcpy(out, sums, width * sizeof(double));
+    for (int q = 0; q < POINTS_AT_ONCE / 4; q++)
+        ((sbl_quad *)out)[q] = sums[q];
+}
+
+/* The last block of points overlaps the one before it. */
+static inline void compare_in_blocks(const double *along, size_t count, const double *inputs,
+                                     int n_inputs, bool by_distance, double *out)
+{
+    for (size_t j = 0; j < count; j += POINTS_AT_ONCE) {
+        size_t first = SBL_MIN(j, count - POINTS_AT_ONCE);
+
+        compare_with_some(along + first, count, inputs, n_inputs, by_distance, out + first);
+    }
 }
 
 SBL_FUSED
@@ -65,22 +79,23 @@ static void compare_with_points(const sbl_kernel_function *function, const sbl_p
                                 const double *x, bool by_distance, double *restrict out)
 {
     size_t count = points->count;
+    int done = count < POINTS_AT_ONCE ? 0 : SBL_MIN(function->n_inputs, INPUTS_AT_ONCE);
+    double inputs[INPUTS_AT_ONCE];
 
-    memset(out, 0, count * sizeof(double));
-    for (int first = 0; first < function->n_inputs; first += INPUTS_AT_ONCE) {
-        const double *along = points->scaled + first * count;
-        int n = SBL_MIN(INPUTS_AT_ONCE, function->n_inputs - first);
-        double inputs[INPUTS_AT_ONCE];
-        size_t j = 0;
+    for (int i = 0; i < done; i++)
+        inputs[i] = sbl_kernel_input(function, i, x[i]);
+    if (done == 0)
+        memset(out, 0, count * sizeof(double));
+    else if (by_distance)
+        compare_in_blocks(points->scaled, count, inputs, done, true, out);
+    else
+        compare_in_blocks(points->scaled, count, inputs, done, false, out);
+    for (int i = done; i < function->n_inputs; i++) {
+        const double *restrict along = points->scaled + i * count;
+        double input = sbl_kernel_input(function, i, x[i]);
 
-        for (int i = 0; i < n; i++)
-            inputs[i] = sbl_kernel_input(function, first + i, x[first + i]);
-        for (; j + POINTS_AT_ONCE <= count; j += POINTS_AT_ONCE)
-            compare_with_some(along + j, count, inputs, n, by_distance, POINTS_AT_ONCE, out + j);
-        for (; j + 4 <= count; j += 4)
-            compare_with_some(along + j, count, inputs, n, by_distance, 4, out + j);
-        for (; j < count; j++)
-            compare_with_some(along + j, count, inputs, n, by_distance, 1, out + j);
+        for (size_t j = 0; j < count; j++)
+            out[j] += by_distance ? square(along[j] - input) : along[j] * input;
     }
 }
 
@@ -109,10 +124,12 @@ void sbl_kernel_apply(const sbl_kernel_function *function, int count, double *re
 
     if (function->kind == SBL_RBF)
         for (int j = 0; j < count; j++)
-            values[j] = sbl_vector_exp(SBL_MAX(values[j] * (-0.5 * rate) * rate, -LARGEST_DECAY));
+            values[j] = SBL_MAX(values[j] * (-0.5 * rate) * rate, -LARGEST_DECAY);
     else
         for (int j = 0; j < count; j++)
-            values[j] = sbl_vector_exp(SBL_MAX(sqrt(values[j]) * -rate, -LARGEST_DECAY));
+            values[j] = SBL_MAX(sqrt(values[j]) * -rate, -LARGEST_DECAY);
+    for (int j = 0; j < count; j++)
+        values[j] = sbl_vector_exp(values[j]);
 }
 
 /* How far past the radius the nearest of some points is, in units of the reach. */

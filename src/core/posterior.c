@@ -84,50 +84,40 @@ void sbl_posterior_from_inverse(const sbl_env *env, const sbl_design *design,
     sbl_free(env, position);
 }
 
-/* Row a of the covariance's lower triangle, from column `first` on, as part of the quadratic form.
- */
-static inline double row_form(const sbl_posterior *posterior, const double *x, int a, int first,
-                              double sum)
-{
-    const double *row = posterior->covariance + (size_t)a * posterior->n_relevant;
-    double deviation = x[a] - posterior->pivot[a];
-
-    for (int b = first; b < a; b++)
-        sum += row[b] * (x[b] - posterior->pivot[b]);
-    return deviation * (2 * sum + row[a] * deviation);
-}
-
 SBL_FUSED
 static double quadratic_form(const sbl_posterior *posterior, const double *x)
 {
+    const double *pivot = posterior->pivot;
     size_t size = posterior->n_relevant;
+    sbl_quad lanes = {0};
     double form = 0;
-    int a = 0;
+    size_t a = 0;
 
-    /* Four rows to a pass share their deviations, and do not wait for each other's sums. */
-    for (; a + 4 <= posterior->n_relevant; a += 4) {
-        const double *row = posterior->covariance + a * size;
-        double first = 0;
-        double second = 0;
-        double third = 0;
-        double fourth = 0;
+    /* Four rows at a time: twice what lies left of their diagonal block, and then that block. */
+    for (; a + 4 <= size; a += 4) {
+        const double *rows = posterior->covariance + a * size;
+        sbl_quad own = *(const sbl_quad *)(x + a) - *(const sbl_quad *)(pivot + a);
+        sbl_quad sums[4] = {{0}};
 
-#pragma omp simd reduction(+ : first, second, third, fourth)
-        for (int b = 0; b < a; b++) {
-            double deviation = x[b] - posterior->pivot[b];
+        for (size_t b = 0; b < a; b += 4) {
+            sbl_quad deviations = *(const sbl_quad *)(x + b) - *(const sbl_quad *)(pivot + b);
 
-            first += row[b] * deviation;
-            second += row[size + b] * deviation;
-            third += row[2 * size + b] * deviation;
-            fourth += row[3 * size + b] * deviation;
+            for (size_t r = 0; r < 4; r++)
+                sums[r] += *(const sbl_quad *)(rows + r * size + b) * deviations;
         }
-        form +=
-            (row_form(posterior, x, a, a, first) + row_form(posterior, x, a + 1, a, second)) +
-            (row_form(posterior, x, a + 2, a, third) + row_form(posterior, x, a + 3, a, fourth));
+        for (size_t r = 0; r < 4; r++)
+            lanes += (2 * sums[r] + *(const sbl_quad *)(rows + r * size + a) * own) * own[r];
     }
-    for (; a < posterior->n_relevant; a++)
-        form += row_form(posterior, x, a, 0, 0);
-    return form;
+    for (; a < size; a++) {
+        const double *row = posterior->covariance + a * size;
+        double sum = 0;
+
+#pragma omp simd reduction(+ : sum)
+        for (size_t b = 0; b < a; b++)
+            sum += row[b] * (x[b] - pivot[b]);
+        form += (2 * sum + row[a] * (x[a] - pivot[a])) * (x[a] - pivot[a]);
+    }
+    return form + ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3]));
 }
 
 double sbl_posterior_variance(const sbl_posterior *posterior, const double *x)
