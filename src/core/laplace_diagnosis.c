@@ -65,7 +65,7 @@ static void score_relevant(sbl_laplace_search *search, sbl_model *model)
     for (int k = 0; k < output->n_relevant; k++) {
         int feature = output->relevant[k];
 
-        if (!refit || (search->settings->keep && search->settings->keep[feature])) {
+        if (!refit || sbl_is_kept(search, feature)) {
             model->diagnosis.gain[feature] = joint_gain(search, covariance, feature);
             continue;
         }

@@ -118,6 +118,17 @@ sbl_mode sbl_mode_from_gamma(const sbl_likelihood *likelihood, const double *gam
     return mode;
 }
 
+double *sbl_mode_by_term(const sbl_likelihood *likelihood, const sbl_mode *mode)
+{
+    double *values = SBL_ZEROS(likelihood->env, double, 2 * (size_t)likelihood->n_terms);
+
+    for (int k = 0; k < mode->size; k++) {
+        values[mode->terms[k]] = mode->gamma[k];
+        values[likelihood->n_terms + mode->terms[k]] = mode->weights[k];
+    }
+    return values;
+}
+
 /* A softmax sees only differences between classes, so its first class needs no intercept. */
 sbl_mode sbl_baseline_mode(const sbl_likelihood *likelihood)
 {

@@ -25,6 +25,9 @@ sbl_mode sbl_mode_copy(const sbl_env *env, const sbl_mode *mode);
 sbl_mode sbl_mode_from_gamma(const sbl_likelihood *likelihood, const double *gamma,
                              const double *weights);
 
+/* The γ of all terms, and then their weights: what the last function takes. */
+double *sbl_mode_by_term(const sbl_likelihood *likelihood, const sbl_mode *mode);
+
 /* The model without features, not yet evaluated. */
 sbl_mode sbl_baseline_mode(const sbl_likelihood *likelihood);
 

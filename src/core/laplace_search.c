@@ -250,12 +250,8 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_sett
     };
 
     search.rules.n = 0; /* a round takes its noise as known */
-    for (int term = 0; term < likelihood->n_terms; term++) {
-        int j = sbl_term_feature(likelihood, term);
-
-        search.records[term].allowed = j < design->n_features && design->columns[j].norm > 0 &&
-                                       !(settings->keep && settings->keep[j]);
-    }
+    for (int term = 0; term < likelihood->n_terms; term++)
+        search.records[term].allowed = sbl_is_optional(&search, sbl_term_feature(likelihood, term));
     search.mode = sbl_first_mode(&search, start);
     find_mode(&search, ROUGH_TOLERANCE, drift_for(ROUGH_TOLERANCE));
     if (isfinite(search.rules.tolerance))

@@ -52,6 +52,18 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_sett
                                       const sbl_posterior *start);
 void sbl_laplace_search_free(sbl_laplace_search *search);
 
+static inline bool sbl_is_kept(const sbl_laplace_search *search, int feature)
+{
+    return search->settings->keep && search->settings->keep[feature];
+}
+
+/* Whether the search may put a feature in or leave it out. */
+static inline bool sbl_is_optional(const sbl_laplace_search *search, int feature)
+{
+    return feature < search->design->n_features && search->design->columns[feature].norm > 0 &&
+           !sbl_is_kept(search, feature);
+}
+
 /* Takes over a mode, in place of the search's own. */
 void sbl_adopt_mode(sbl_laplace_search *search, sbl_mode mode);
 

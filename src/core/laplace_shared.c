@@ -2,6 +2,7 @@
 #include "laplace_search.h"
 
 #include <math.h>
+#include <string.h>
 
 /* The dense model is tried where it is cheap, and where rows are too few to choose weights well. */
 #define MOST_SHARED_WORK 2e9 /* rows × terms² */
@@ -68,30 +69,41 @@ static sbl_mode shared_mode(const sbl_laplace_search *search, const bool *featur
 {
     sbl_likelihood *likelihood = search->likelihood;
     double *gamma = sbl_flat_gamma(search);
+    double *present = sbl_mode_by_term(likelihood, &search->mode);
 
     for (int term = 0; term < likelihood->n_terms; term++) {
-        if (features[sbl_term_feature(likelihood, term)])
-            gamma[term] = ldexp(likelihood->weight, FIRST_POWER);
+        int feature = sbl_term_feature(likelihood, term);
+
+        if (features[feature])
+            gamma[term] = ldexp(sbl_bulk_gamma(likelihood->table, feature), FIRST_POWER);
     }
 
-    sbl_mode mode = sbl_mode_from_gamma(likelihood, gamma, NULL);
+    sbl_mode mode = sbl_mode_from_gamma(likelihood, gamma, present + likelihood->n_terms);
 
     sbl_progress(search->env, "trying a shared variance", search->iterations, mode.size);
     sbl_mode_find(likelihood, &mode, 1e-4);
     tune_shared_variance(likelihood, &mode);
     sbl_free(search->env, gamma);
+    sbl_free(search->env, present);
     return mode;
 }
 
-/* Flags the optional features that no earlier ones add up to, and counts them. */
-static int flag_independent(const sbl_laplace_search *search, bool *flags)
+/* Flags the optional features, less any that earlier ones are known to add up to, and counts them. */
+static int flag_usable(const sbl_laplace_search *search, bool *flags)
 {
+    int count = 0;
+
+    if (!search->design->gram) {
+        for (int j = 0; j < search->design->n_features; j++)
+            count += flags[j] = sbl_is_optional(search, j);
+        return count;
+    }
+
     sbl_solution all =
         sbl_least_squares(search->env, search->design, search->settings, &search->rules);
-    int count = all.n_active - all.n_kept;
 
     for (int k = all.n_kept; k < all.n_active; k++)
-        flags[all.active[k]] = true;
+        count += flags[all.active[k]] = true;
     sbl_solution_free(search->env, &all);
     return count;
 }
@@ -102,82 +114,163 @@ static double log_choices(int n, int k)
     return k < n ? lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) : 0;
 }
 
-/* Takes the shared model of these features if it beats `best`, and returns the better value. */
-static double offer_shared(sbl_laplace_search *search, const bool *features, double price,
-                           double best)
-{
-    sbl_mode shared = shared_mode(search, features);
-    double value = shared.log_evidence - price - SBL_VARIANCE_PRICE;
+/* The models so far. A value is an evidence less the price of the model's choices. */
+typedef struct contest {
+    sbl_laplace_search *search; /* its mode is the best */
+    bool *usable;
+    int n_usable;
+    bool *features; /* of the next offer */
+    int n_features;
+    double best;
+    double hurdle; /* what the model of all features must beat */
+} contest;
 
-    if (!(value > best)) {
-        sbl_mode_free(search->env, &shared);
-        return best;
-    }
-    sbl_adopt_mode(search, shared);
-    return value;
+static bool is_affordable(const sbl_laplace_search *search, int n_features)
+{
+    double n_terms = (n_features + 1.0) * search->likelihood->n_predictors;
+
+    return fmax(search->likelihood->weight, n_terms) * n_terms * n_terms <= MOST_SHARED_WORK;
 }
 
-static double offer_subset(sbl_laplace_search *search, const bool *features, int count, int n_all,
-                           double best)
+/* The log of the volume that the intercepts' posterior fills, given the weights. */
+static double intercept_volume(const sbl_likelihood *likelihood, const sbl_mode *mode)
 {
-    double price = log_choices(n_all, count) + OMISSION_PRICE * (n_all - count);
+    double volume = 0;
 
-    return count > 0 && count < n_all ? offer_shared(search, features, price, best) : best;
+    for (int k = 0; k < mode->size; k++) {
+        if (sbl_is_intercept(likelihood, mode->terms[k]))
+            volume -= 0.5 * log(mode->curvature[k] + sbl_prior_precision(likelihood, mode, k));
+    }
+    return volume;
 }
 
 /*
- * Where most features tell some classes apart, as pixels do, picking single weights overfits. The
- * beta-binomial prior behind the price makes the model that picks nothing a fair rival.
+ * Takes the shared model of the features if it is better, and tells whether it was. Flat priors
+ * reward any feature for the volume that it gives the intercepts, and with a row or two in each
+ * class that alone would pay for noise. So an `untried` feature is judged given the sizes of the
+ * classes: that likelihood divides by the volume where the evidence multiplies by it.
  */
-void sbl_try_shared_variance(sbl_laplace_search *search)
+static bool offer(contest *rivals, bool untried)
 {
-    const sbl_env *env = search->env;
-    sbl_likelihood *likelihood = search->likelihood;
+    sbl_laplace_search *search = rivals->search;
+    int n_omitted = rivals->n_usable - rivals->n_features;
+    int room = search->rules.max_features;
+
+    for (int j = 0; j < search->design->n_features; j++)
+        room -= sbl_is_kept(search, j);
+    if (rivals->n_features > room || !is_affordable(search, rivals->n_features))
+        return false;
+
+    sbl_mode shared = shared_mode(search, rivals->features);
+    double value = shared.log_evidence - SBL_VARIANCE_PRICE -
+                   log_choices(rivals->n_usable, rivals->n_features);
+    double reward = intercept_volume(search->likelihood, &shared) -
+                    intercept_volume(search->likelihood, &search->mode);
+
+    if (!(value - (untried ? 2 * fmax(reward, 0) : 0) > (n_omitted > 0 ? rivals->best : rivals->hurdle))) {
+        sbl_mode_free(search->env, &shared);
+        return false;
+    }
+    sbl_adopt_mode(search, shared);
+    rivals->best = value;
+    rivals->hurdle = fmax(rivals->hurdle, value - OMISSION_PRICE * n_omitted);
+    return true;
+}
+
+static bool add_feature(contest *rivals, int feature)
+{
+    if (rivals->features[feature] || !rivals->usable[feature])
+        return false;
+    rivals->features[feature] = true;
+    rivals->n_features++;
+    return true;
+}
+
+/* Adds the feature that would gain most in all the classes together, if any would gain. */
+static bool add_most_promising(contest *rivals)
+{
+    sbl_laplace_search *search = rivals->search;
     int m = search->design->n_features;
+    int best = SBL_NONE;
+    double most = 0;
 
-    if (!search->design->gram || search->rules.max_features < m ||
-        SBL_MAX(likelihood->weight, likelihood->n_terms) * pow(likelihood->n_terms, 2) >
-            MOST_SHARED_WORK ||
-        likelihood->weight > MOST_ROWS_PER_SHARED_TERM * likelihood->n_terms)
-        return;
+    if (rivals->n_features >= rivals->n_usable || !is_affordable(search, rivals->n_features + 1))
+        return false;
+    sbl_score_terms(search, SBL_ROUGHLY_SCORED);
+    for (int j = 0; j < m; j++) {
+        double gain = 0;
 
-    bool *all = SBL_ZEROS(env, bool, m + 1);
-    bool *chosen = SBL_ZEROS(env, bool, m + 1);
-    int n_all = flag_independent(search, all);
-    int n_chosen = 0;
+        for (int term = j; term < search->likelihood->n_terms; term += m + 1)
+            gain += search->gains[term];
+        if (rivals->usable[j] && !rivals->features[j] && gain > most * (1 + SBL_TIE)) {
+            most = gain;
+            best = j;
+        }
+    }
+    return best != SBL_NONE && add_feature(rivals, best);
+}
+
+/* Starts the next offer from the features of the best model, and counts its optional weights. */
+static int return_to_best(contest *rivals)
+{
+    const sbl_laplace_search *search = rivals->search;
     int n_weights = 0;
 
+    memset(rivals->features, 0, sizeof(bool) * search->design->n_features);
+    rivals->n_features = 0;
     for (int k = 0; k < search->mode.size; k++) {
-        int feature = sbl_term_feature(likelihood, search->mode.terms[k]);
+        int feature = sbl_term_feature(search->likelihood, search->mode.terms[k]);
 
         if (isinf(search->mode.gamma[k]))
             continue;
         n_weights++;
-        n_chosen += !chosen[feature];
-        chosen[feature] = true;
+        rivals->n_features += !rivals->features[feature];
+        rivals->features[feature] = true;
     }
+    return n_weights;
+}
 
-    double best = search->mode.log_evidence - SBL_VARIANCE_PRICE * n_weights -
-                  log_choices(n_all * likelihood->n_predictors, n_weights);
+/*
+ * Where most features tell some classes apart, as pixels do, picking single weights overfits; and
+ * with few rows in each class, a feature may be worth its price only in all of them together. The
+ * beta-binomial prior behind the price makes models that pick whole features fair rivals.
+ */
+void sbl_try_shared_variance(sbl_laplace_search *search)
+{
+    const sbl_likelihood *likelihood = search->likelihood;
+    int m = likelihood->n_features;
 
-    best = offer_subset(search, chosen, n_chosen, n_all, best);
+    if (likelihood->weight > MOST_ROWS_PER_SHARED_TERM * likelihood->n_terms)
+        return;
 
-    /* A feature that separates several classes may be worth its price only in all of them. */
-    int n_doubted = 0;
+    contest rivals = {
+        .search = search,
+        .usable = SBL_ZEROS(search->env, bool, m + 1),
+        .features = SBL_ZEROS(search->env, bool, m + 1),
+    };
+    int n_weights = return_to_best(&rivals);
+    bool doubted = false;
 
+    rivals.n_usable = flag_usable(search, rivals.usable);
+    rivals.best = rivals.hurdle = search->mode.log_evidence - SBL_VARIANCE_PRICE * n_weights -
+                                  log_choices(rivals.n_usable * likelihood->n_predictors, n_weights);
+    if (rivals.n_features > 0)
+        offer(&rivals, false);
     for (int term = 0; term < likelihood->n_terms; term++) {
-        int feature = sbl_term_feature(likelihood, term);
-
-        if (search->records[term].in_doubt && all[feature] && !chosen[feature]) {
-            chosen[feature] = true;
-            n_doubted++;
-        }
+        if (search->records[term].in_doubt)
+            doubted |= add_feature(&rivals, sbl_term_feature(likelihood, term));
     }
-    n_chosen += n_doubted;
-    if (n_doubted > 0)
-        best = offer_subset(search, chosen, n_chosen, n_all, best);
-    if (n_chosen > 0 && 4 * n_chosen >= n_all)
-        offer_shared(search, all, 0, best);
-    sbl_free(env, all);
-    sbl_free(env, chosen);
+    if (doubted)
+        offer(&rivals, false);
+    if (search->design->gram && 4 * rivals.n_features >= rivals.n_usable &&
+        rivals.n_features < rivals.n_usable) {
+        memcpy(rivals.features, rivals.usable, sizeof(bool) * m);
+        rivals.n_features = rivals.n_usable;
+        offer(&rivals, false);
+    }
+    do
+        return_to_best(&rivals);
+    while (add_most_promising(&rivals) && offer(&rivals, true));
+    sbl_free(search->env, rivals.usable);
+    sbl_free(search->env, rivals.features);
 }

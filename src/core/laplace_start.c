@@ -20,8 +20,8 @@ double *sbl_flat_gamma(const sbl_laplace_search *search)
     double *gamma = SBL_ZEROS(search->env, double, likelihood->n_terms);
 
     for (int c = likelihood->n_predictors > 1; c < likelihood->n_predictors; c++) {
-        for (size_t j = 0; search->settings->keep && j < m; j++)
-            gamma[c * (m + 1) + j] = search->settings->keep[j] ? INFINITY : 0;
+        for (size_t j = 0; j < m; j++)
+            gamma[c * (m + 1) + j] = sbl_is_kept(search, (int)j) ? INFINITY : 0;
         gamma[c * (m + 1) + m] = search->settings->intercept ? INFINITY : 0;
     }
     return gamma;
@@ -166,15 +166,11 @@ bool sbl_try_joint_features(sbl_laplace_search *search)
     if (!search->pilot.gram || search->scoring == SBL_UNSCORED)
         return false;
 
-    double *gamma = SBL_ZEROS(search->env, double, 2 * (size_t)likelihood->n_terms);
+    double *gamma = sbl_mode_by_term(likelihood, mode);
     double *weights = gamma + likelihood->n_terms;
     int n_paid_for;
     double price = 0;
 
-    for (int k = 0; k < mode->size; k++) {
-        gamma[mode->terms[k]] = mode->gamma[k];
-        weights[mode->terms[k]] = mode->weights[k];
-    }
     for (int c = 0; c < likelihood->n_predictors; c++)
         guess_at_mode(search, c, gamma + c * (m + 1), weights + c * (m + 1));
 

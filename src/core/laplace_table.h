@@ -72,6 +72,12 @@ static inline double sbl_feature_norm(const sbl_laplace_table *table, int featur
                                        : sqrt(table->design.weight);
 }
 
+/* The prior variance under which one SD of a feature's bulk has an effect of about 1. */
+static inline double sbl_bulk_gamma(const sbl_laplace_table *table, int feature)
+{
+    return table->design.weight / table->bulk[feature] / table->bulk[feature];
+}
+
 /* What a feature's centred values are multiplied by. */
 static inline double sbl_feature_scale(const sbl_laplace_table *table, int feature)
 {

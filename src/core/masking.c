@@ -71,17 +71,19 @@ void sbl_unmask(sbl_laplace_table *table)
     }
 }
 
-static sbl_mode mode_with(const sbl_laplace_search *search, int feature, double added_gamma)
+/* The mode with a feature in every class, under a prior that suits its bulk. A flat one stays. */
+static sbl_mode mode_with(const sbl_laplace_search *search, int feature)
 {
     sbl_likelihood *likelihood = search->likelihood;
-    double *gamma = SBL_ZEROS(search->env, double, likelihood->n_terms);
+    double bulk_gamma = sbl_bulk_gamma(likelihood->table, feature);
+    double *gamma = sbl_mode_by_term(likelihood, &search->mode);
 
-    for (int k = 0; k < search->mode.size; k++)
-        gamma[search->mode.terms[k]] = search->mode.gamma[k];
-    for (int term = feature; term < likelihood->n_terms; term += search->design->n_features + 1)
-        gamma[term] = added_gamma;
+    for (int term = feature; term < likelihood->n_terms; term += likelihood->n_features + 1) {
+        if (!sbl_is_kept(search, feature))
+            gamma[term] = bulk_gamma;
+    }
 
-    sbl_mode mode = sbl_mode_from_gamma(likelihood, gamma, NULL);
+    sbl_mode mode = sbl_mode_from_gamma(likelihood, gamma, gamma + likelihood->n_terms);
     double largest = 0;
 
     /*
@@ -91,7 +93,7 @@ static sbl_mode mode_with(const sbl_laplace_search *search, int feature, double 
     sbl_mode_find(likelihood, &mode, 1e-4);
     for (int k = 0; k < mode.size; k++) {
         if (sbl_term_feature(likelihood, mode.terms[k]) == feature)
-            largest = fmax(largest, fabs(mode.weights[k]) / sqrt(added_gamma));
+            largest = fmax(largest, fabs(mode.weights[k]) / sqrt(bulk_gamma));
     }
 
     sbl_mode leap = sbl_mode_copy(search->env, &mode);
@@ -112,15 +114,14 @@ bool sbl_try_masked_features(sbl_laplace_search *search)
     int m = search->design->n_features;
     bool *in = SBL_ZEROS(search->env, bool, m + 1);
     int n_in = sbl_flag_features(likelihood, &search->mode, in);
-    const double *spreads = likelihood->table->bulk;
     bool added = false;
 
     for (int j = 0; j < m; j++) {
-        if (spreads[j] == 1 || !search->records[j].allowed ||
+        if (likelihood->table->bulk[j] == 1 || !(search->records[j].allowed || in[j]) ||
             (!in[j] && n_in >= search->rules.max_features))
             continue;
 
-        sbl_mode trial = mode_with(search, j, likelihood->weight / spreads[j] / spreads[j]);
+        sbl_mode trial = mode_with(search, j);
         /* A feature that is in may have a weight that suits only its far values. */
         double price = in[j] ? SBL_VARIANCE_PRICE : sbl_feature_price(search, n_in);
 

@@ -4,6 +4,8 @@
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
+#include <math.h>
+
 typedef struct Class {
     const char *text;
     double rank; /* a number's value, or an enum's place; 0 for text */
@@ -38,11 +40,15 @@ static double enum_rank(Datum value)
 
 static double number_rank(const char *text)
 {
-    if (text[strspn(text, "-0123456789")] != '\0')
+    double number = strtod(text, NULL);
+    /* A large float has an exponent. A numeric never has, and may have more digits than a double. */
+    bool whole = strstr(text, "e+") ? number == floor(number) : !text[strspn(text, "-0123456789")];
+
+    if (!whole)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("label %s is not a whole number", text),
                 errhint("Use sbl_fit to predict a quantity, or cast the label to text."));
-    return strtod(text, NULL);
+    return number;
 }
 
 static pg_noinline void add_class(Labels *labels, LevelEntry *entry, Datum value)
