@@ -87,7 +87,13 @@ SELECT n, accuracy, round(log_loss) AS log_loss, brier, auc
 FROM (SELECT (sbl_classification_metrics(true, 0)).*) m;
 SELECT sbl_classification_metrics(true, 0.5) AS no_rows WHERE false;
 
+-- A float is whole however large, and its class is named as its text.
+SELECT (sbl_fit_classifier(ARRAY[1], y)).classes
+FROM unnest('{2e15, -1e300, 7, 1234567890123456}'::float8[]) y;
+
 -- Errors.
+SELECT sbl_fit_classifier(ARRAY[1], 1000000000000000.5::float8);
+SELECT sbl_fit_classifier(ARRAY[1], 100000000000000000000.5);
 SELECT sbl_probability(three, '{0,0}') FROM fitted;
 SELECT sbl_probability(two, '{0,0}', 'yes') FROM fitted;
 SELECT sbl_probabilities(three, '{1e308,0}') FROM fitted;

@@ -11,6 +11,9 @@
 /* The most substitutes that are listed for one feature. */
 #define SBL_MAX_SUBSTITUTES 10
 
+/* A fit that explains this share of the variance suggests leakage. */
+#define SBL_SUSPECT_VARIANCE_SHARE 0.999
+
 /* A pruned feature that could replace a relevant one at a loss of under 2 nats. */
 typedef struct sbl_substitute {
     int relevant;
@@ -23,6 +26,8 @@ typedef struct sbl_diagnosis {
     int *cause;
     int n_substitutes;
     sbl_substitute *substitutes; /* for one relevant feature, best first */
+    int n_addends;
+    int *addends; /* counts: features of which the target is, almost exactly, a weighted sum */
     int digits;   /* as in accuracy.h; 0 if rounding error cost the fit a kept feature */
     bool diffuse; /* as in diffuse.h */
 } sbl_diagnosis;

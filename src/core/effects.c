@@ -4,7 +4,6 @@
 
 #define PATH_STEPS 32
 #define MOST_PROBES 256
-#define SUSPECT_VARIANCE_SHARE 0.999
 /* The prior keeps even separable classes from explaining quite all of the deviance. */
 #define SUSPECT_DEVIANCE_SHARE 0.98
 
@@ -263,6 +262,8 @@ bool sbl_fit_is_suspect(const sbl_model *model)
     bool separates = model->family == SBL_CLASSES && !model->kernel;
     double unexplained = 1 - posterior->explained;
 
+    if (model->diagnosis.n_addends > 0)
+        return true;
     /* Without an intercept, merely reaching the target's mean counts as explaining it. */
     if (!sbl_has_intercept(posterior)) {
         if (model->family != SBL_GAUSSIAN || model->target_sd == 0)
@@ -270,7 +271,7 @@ bool sbl_fit_is_suspect(const sbl_model *model)
         unexplained *= 1 + pow(model->target_mean / model->target_sd, 2);
     }
     return posterior->n_relevant > 0 &&
-           1 - unexplained >= (separates ? SUSPECT_DEVIANCE_SHARE : SUSPECT_VARIANCE_SHARE);
+           1 - unexplained >= (separates ? SUSPECT_DEVIANCE_SHARE : SBL_SUSPECT_VARIANCE_SHARE);
 }
 
 bool sbl_has_spare_rows(const sbl_model *model)

@@ -208,6 +208,38 @@ static void explain_pruned(const sbl_laplace_search *search, int predictor, cons
     sbl_design_free(env, &local.design);
 }
 
+/*
+ * A count that is the sum of other columns is no exact fit under a log link, so least squares has
+ * to point it out.
+ */
+static void find_addends(sbl_laplace_table *table, const bool *relevant, sbl_diagnosis *diagnosis)
+{
+    const sbl_design *design = &table->design;
+    int order;
+    double *gram = sbl_flagged_gram(table, relevant, &order);
+    int size = order - 1;
+    double *weights = gram + size; /* the target's row */
+    bool *dependent = SBL_NEW(table->env, bool, order);
+    double negligible =
+        (1 - SBL_SUSPECT_VARIANCE_SHARE) * design->weight * pow(design->target.sd, 2);
+
+    diagnosis->addends = SBL_NEW(table->env, int, size);
+    sbl_cholesky(table->env, order, gram, order, SBL_FLAT_DEPENDENCE * design->rounding, dependent);
+
+    double residual = dependent[size] ? 0 : pow(weights[(size_t)size * order], 2);
+
+    if (size > 0 && residual < negligible) {
+        cblas_dtrsv(CblasColMajor, CblasLower, CblasTrans, CblasNonUnit, size, gram, order, weights,
+                    order);
+        for (size_t j = 0, k = design->intercept; j < (size_t)table->n_features; j++) {
+            if (relevant[j] && pow(weights[k++ * order], 2) > negligible)
+                diagnosis->addends[diagnosis->n_addends++] = (int)j;
+        }
+    }
+    sbl_free(table->env, gram);
+    sbl_free(table->env, dependent);
+}
+
 void sbl_laplace_diagnose(sbl_laplace_search *search, sbl_model *model)
 {
     const sbl_env *env = search->env;
@@ -235,6 +267,8 @@ void sbl_laplace_diagnose(sbl_laplace_search *search, sbl_model *model)
     for (int c = 0; any_pruned && c < model->n_outputs; c++)
         explain_pruned(search, c, relevant, payers, &model->diagnosis);
     score_relevant(search, model);
+    if (model->family == SBL_POISSON && search->settings->kernel == SBL_NO_KERNEL)
+        find_addends(search->likelihood->table, relevant, &model->diagnosis);
     sbl_free(env, relevant);
     sbl_free(env, payers);
 }

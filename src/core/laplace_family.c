@@ -120,7 +120,8 @@ sbl_row_block sbl_row_block_create(const sbl_law *law)
     double *lines = sbl_new_lines(law->table->env, 3 * size);
     double *space = sbl_aligned(lines);
 
-    return (sbl_row_block){.mean = space, .residual = space + size, .curvature = space + 2 * size, .lines = lines};
+    return (sbl_row_block){
+        .mean = space, .residual = space + size, .curvature = space + 2 * size, .lines = lines};
 }
 
 void sbl_row_block_free(const sbl_law *law, sbl_row_block *block)

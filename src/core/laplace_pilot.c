@@ -1,5 +1,7 @@
 #include "laplace_pilot.h"
 
+#include "linalg.h"
+
 #include <math.h>
 
 #define LEAST_ROWS 2048
@@ -7,6 +9,7 @@
 #define LARGEST_SHARE (1.0 / 16)
 /* A sample speaks for the table if its size and its variances are within this factor of theirs. */
 #define MOST_DISTORTION 2
+#define MOST_LEVERAGE 0.125
 /* Neighbours in a row share a cache line. */
 #define KEY_FEATURES 4
 #define ROWS_AHEAD 32
@@ -92,19 +95,46 @@ static bool has_same_spreads(const sbl_design *part, const sbl_design *whole)
     return true;
 }
 
-/* Columns that depend on each other in the sample might differ, and matter, in a few other rows. */
-static bool has_full_rank(const sbl_laplace_search *pilot)
+/* The most that one row holds of any combination of a solution's features, as a share. */
+static double largest_leverage(const sbl_laplace_table *table, const sbl_solution *solution)
+{
+    size_t n = table->n_rows;
+    double *columns = SBL_NEW(table->env, double, (n * solution->n_active));
+    double *leverage = SBL_ZEROS(table->env, double, n);
+    double largest = 0;
+
+    for (int k = 0; k < solution->n_active; k++)
+        sbl_read_column(table, solution->active[k], 0, table->n_rows, columns + k * n);
+    sbl_solve_right(table->env, true, table->n_rows, solution->n_active, solution->factor,
+                    solution->n_active, columns, table->n_rows);
+    for (int k = 0; k < solution->n_active; k++) {
+        for (size_t i = 0; i < n; i++)
+            leverage[i] += columns[k * n + i] * columns[k * n + i];
+    }
+    for (int i = 0; i < table->n_rows; i++)
+        largest = SBL_MAX(largest, sbl_row_weight(table, i) * leverage[i]);
+    sbl_free(table->env, columns);
+    sbl_free(table->env, leverage);
+    return largest;
+}
+
+/* Columns that differ in few of the sample's rows, or none, may matter by that difference. */
+static bool has_sound_gram(const sbl_laplace_search *pilot)
 {
     if (!pilot->design->gram)
         return false;
 
     sbl_solution all = sbl_least_squares(pilot->env, pilot->design, pilot->settings, &pilot->rules);
-    int n_dependent = -all.n_active;
+    int n_varying = 0;
 
     for (int j = 0; j < pilot->design->n_features; j++)
-        n_dependent += pilot->design->columns[j].norm > 0;
+        n_varying += pilot->design->columns[j].norm > 0;
+
+    bool sound = all.n_active == n_varying &&
+                 largest_leverage(pilot->likelihood->table, &all) < MOST_LEVERAGE;
+
     sbl_solution_free(pilot->env, &all);
-    return n_dependent == 0;
+    return sound;
 }
 
 /* Restates the pilot's mode for the whole table, whose columns have other centres and norms. */
@@ -121,7 +151,8 @@ static void carry_over(const sbl_laplace_search *pilot, const sbl_laplace_table 
         int j = sbl_term_feature(pilot->likelihood, term);
         double weight = mode->weights[k] / sbl_feature_norm(part, j);
 
-        gamma[term] = mode->gamma[k] * pow(sbl_feature_norm(whole, j) / sbl_feature_norm(part, j), 2);
+        gamma[term] =
+            mode->gamma[k] * pow(sbl_feature_norm(whole, j) / sbl_feature_norm(part, j), 2);
         weights[term] += weight * sbl_feature_norm(whole, j);
         if (j < whole->n_features)
             weights[term - j + whole->n_features] +=
@@ -135,7 +166,7 @@ static bool fit_sample(sbl_laplace_search *search, sbl_laplace_table *sample, do
 {
     sbl_likelihood likelihood = sbl_likelihood_create(sample, search->likelihood->law.n_classes);
     sbl_laplace_search pilot = sbl_laplace_select(&likelihood, search->settings, NULL);
-    bool usable = pilot.converged && has_full_rank(&pilot);
+    bool usable = pilot.converged && has_sound_gram(&pilot);
 
     if (usable) {
         carry_over(&pilot, search->likelihood->table, gamma, weights);

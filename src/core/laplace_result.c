@@ -196,7 +196,8 @@ void sbl_laplace_outputs(const sbl_laplace_search *search, sbl_model *model)
         }
         output->weights[feature] = mode->weights[k] / unit;
         output->gamma[feature] = mode->gamma[k] / unit / unit;
-        output->intercept -= output->weights[feature] * sbl_feature_center(search->likelihood->table, feature);
+        output->intercept -=
+            output->weights[feature] * sbl_feature_center(search->likelihood->table, feature);
     }
     model->joint_covariance = joint_covariance(search, sbl_joint_size(model));
     sbl_joint_marginals(env, model);

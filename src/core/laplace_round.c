@@ -55,8 +55,7 @@ static sbl_design local_design(const sbl_laplace_search *search, const sbl_mode 
         double flat =
             isinf(working->gamma[k]) ? sbl_prior_precision(likelihood, working, (int)k) : 0;
 
-        design.columns[k].norm =
-            sqrt(fmax(gram[k * (size + 1)] + flat, DBL_MIN / DBL_EPSILON));
+        design.columns[k].norm = sqrt(fmax(gram[k * (size + 1)] + flat, DBL_MIN / DBL_EPSILON));
         square += pow(products[k] / design.columns[k].norm, 2);
     }
     cblas_dsymv(CblasColMajor, CblasLower, working->size, 1, gram, working->size, working->weights,

@@ -116,7 +116,8 @@ static bool any_is_out(const sbl_laplace_search *search)
 /* Scores the terms one degree better than they are, and tells whether any would pay its price. */
 static bool look_further(sbl_laplace_search *search, bool settled)
 {
-    sbl_mode_find(search->likelihood, &search->mode, settled ? FINAL_MODE_TOLERANCE : ROUGH_TOLERANCE);
+    sbl_mode_find(search->likelihood, &search->mode,
+                  settled ? FINAL_MODE_TOLERANCE : ROUGH_TOLERANCE);
     sbl_score_terms(search,
                     search->scoring == SBL_UNSCORED ? SBL_ROUGHLY_SCORED : SBL_FULLY_SCORED);
     return sbl_choose_candidates(search);
@@ -204,8 +205,6 @@ static bool settle_doubts(sbl_laplace_search *search)
         n_paid_for--;
         barred = true;
     }
-    if (barred)
-        find_mode(search, search->rules.tolerance / 100, 0);
     sbl_mode_free(search->env, &listed);
     sbl_free(search->env, payers);
     return barred;
@@ -214,6 +213,7 @@ static bool settle_doubts(sbl_laplace_search *search)
 static void climb_and_settle(sbl_laplace_search *search)
 {
     do {
+        find_mode(search, ROUGH_TOLERANCE, drift_for(ROUGH_TOLERANCE));
         climb(search);
         sbl_mode_find(search->likelihood, &search->mode, FINAL_MODE_TOLERANCE);
     } while (search->converged && settle_doubts(search));
@@ -224,10 +224,8 @@ static void choose_priors(sbl_laplace_search *search)
     climb_and_settle(search);
     if (search->converged && sbl_try_joint_features(search))
         climb_and_settle(search);
-    if (search->converged && sbl_try_masked_features(search)) {
-        find_mode(search, FINAL_MODE_TOLERANCE, 0);
+    if (search->converged && sbl_try_masked_features(search))
         climb_and_settle(search);
-    }
     if (search->converged && search->likelihood->n_predictors > 1 &&
         search->settings->selection == SBL_CALIBRATED)
         sbl_try_shared_variance(search);
@@ -253,9 +251,10 @@ sbl_laplace_search sbl_laplace_select(sbl_likelihood *likelihood, const sbl_sett
     for (int term = 0; term < likelihood->n_terms; term++)
         search.records[term].allowed = sbl_is_optional(&search, sbl_term_feature(likelihood, term));
     search.mode = sbl_first_mode(&search, start);
-    find_mode(&search, ROUGH_TOLERANCE, drift_for(ROUGH_TOLERANCE));
     if (isfinite(search.rules.tolerance))
         choose_priors(&search);
+    else
+        find_mode(&search, ROUGH_TOLERANCE, MOST_DRIFT);
     sbl_mode_find(likelihood, &search.mode, FINAL_MODE_TOLERANCE);
     search.converged &= search.mode.converged;
     return search;

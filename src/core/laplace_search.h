@@ -33,7 +33,7 @@ typedef struct sbl_laplace_search {
     const sbl_env *env;
     sbl_likelihood *likelihood;
     const sbl_design *design; /* the table's; its Gram matrix may be missing */
-    sbl_design pilot; /* a sample's, if that has the Gram matrix instead */
+    sbl_design pilot;         /* a sample's, if that has the Gram matrix instead */
     const sbl_settings *settings;
     sbl_search rules;
     sbl_term_record *records;

@@ -88,7 +88,8 @@ static sbl_mode shared_mode(const sbl_laplace_search *search, const bool *featur
     return mode;
 }
 
-/* Flags the optional features, less any that earlier ones are known to add up to, and counts them. */
+/* Flags the optional features, less any that earlier ones are known to add up to, and counts them.
+ */
 static int flag_usable(const sbl_laplace_search *search, bool *flags)
 {
     int count = 0;
@@ -167,7 +168,8 @@ static bool offer(contest *rivals, bool untried)
     double reward = intercept_volume(search->likelihood, &shared) -
                     intercept_volume(search->likelihood, &search->mode);
 
-    if (!(value - (untried ? 2 * fmax(reward, 0) : 0) > (n_omitted > 0 ? rivals->best : rivals->hurdle))) {
+    if (!(value - (untried ? 2 * fmax(reward, 0) : 0) >
+          (n_omitted > 0 ? rivals->best : rivals->hurdle))) {
         sbl_mode_free(search->env, &shared);
         return false;
     }
@@ -252,8 +254,9 @@ void sbl_try_shared_variance(sbl_laplace_search *search)
     bool doubted = false;
 
     rivals.n_usable = flag_usable(search, rivals.usable);
-    rivals.best = rivals.hurdle = search->mode.log_evidence - SBL_VARIANCE_PRICE * n_weights -
-                                  log_choices(rivals.n_usable * likelihood->n_predictors, n_weights);
+    rivals.best = rivals.hurdle =
+        search->mode.log_evidence - SBL_VARIANCE_PRICE * n_weights -
+        log_choices(rivals.n_usable * likelihood->n_predictors, n_weights);
     if (rivals.n_features > 0)
         offer(&rivals, false);
     for (int term = 0; term < likelihood->n_terms; term++) {

@@ -32,8 +32,7 @@ static row_sums *sum_baseline(const sbl_likelihood *likelihood, const sbl_mode *
     row_sums *sums = SBL_ZEROS(likelihood->env, row_sums, likelihood->n_predictors);
 
     if (likelihood->law.n_classes == 0)
-        *sums =
-            (row_sums){likelihood->at_baseline.squared_error, likelihood->at_baseline.rate};
+        *sums = (row_sums){likelihood->at_baseline.squared_error, likelihood->at_baseline.rate};
     for (int c = 0; likelihood->law.n_classes > 0 && c < likelihood->n_predictors; c++) {
         double size = likelihood->law.class_sizes[likelihood->n_predictors > 1 ? c : 1];
         double p = baseline->size > 0 ? size / likelihood->weight : 1.0 / likelihood->law.n_classes;
@@ -47,10 +46,10 @@ static row_sums *sum_baseline(const sbl_likelihood *likelihood, const sbl_mode *
 /*
  * Regresses one predictor's residuals on the features, given their products. That costs next to
  * nothing once the Gram matrix is known, and its second start finds features that matter only
- * together.
+ * together. Returns how many it has added to those in `keep`.
  */
-static void guess_by_regression(const sbl_laplace_search *search, const bool *keep, row_sums sums,
-                                const double *products, double *gamma, double *weights)
+static int guess_by_regression(const sbl_laplace_search *search, const bool *keep, row_sums sums,
+                               const double *products, double *gamma, double *weights)
 {
     const sbl_env *env = search->env;
     const sbl_likelihood *likelihood = search->likelihood;
@@ -60,7 +59,7 @@ static void guess_by_regression(const sbl_laplace_search *search, const bool *ke
     double norm = sqrt(sums.squared_residual);
 
     if (!(sums.squared_residual > 1e-9 * likelihood->dispersion * sums.curvature))
-        return;
+        return 0;
     settings.keep = keep;
     design.target = (sbl_column){.norm = norm};
     design.target_products = SBL_NEW(env, double, design.n_features);
@@ -81,8 +80,12 @@ static void guess_by_regression(const sbl_laplace_search *search, const bool *ke
         gamma[solution.active[k]] = unit * unit / likelihood->weight / solution.precision[k];
         weights[solution.active[k]] = unit * solution.mean[k];
     }
+
+    int n_added = solution.n_active - solution.n_kept;
+
     sbl_solution_free(env, &solution);
     sbl_free(env, design.target_products);
+    return n_added;
 }
 
 static void guess(sbl_laplace_search *search, double *gamma, double *weights)
@@ -92,7 +95,8 @@ static void guess(sbl_laplace_search *search, double *gamma, double *weights)
     bool rationed = likelihood->n_predictors > 1 && search->rules.max_features < (int)m;
 
     if (search->settings->selection != SBL_CALIBRATED || rationed || m < 2 ||
-        m > MOST_GRAM_FEATURES || (double)m > likelihood->weight / 2 || sbl_fit_pilot(search, gamma, weights))
+        m > MOST_GRAM_FEATURES || (double)m > likelihood->weight / 2 ||
+        sbl_fit_pilot(search, gamma, weights))
         return;
 
     sbl_mode baseline = sbl_baseline_mode(likelihood);
@@ -100,8 +104,8 @@ static void guess(sbl_laplace_search *search, double *gamma, double *weights)
     row_sums *sums = sum_baseline(likelihood, &baseline);
 
     for (int c = 0; c < likelihood->n_predictors; c++)
-        guess_by_regression(search, search->settings->keep, sums[c], survey.gradient + c * m, gamma + c * (m + 1),
-                            weights + c * (m + 1));
+        guess_by_regression(search, search->settings->keep, sums[c], survey.gradient + c * m,
+                            gamma + c * (m + 1), weights + c * (m + 1));
     sbl_free(search->env, sums);
     sbl_survey_free(search->env, &survey);
     sbl_mode_free(search->env, &baseline);
@@ -132,8 +136,8 @@ sbl_mode sbl_first_mode(sbl_laplace_search *search, const sbl_posterior *start)
 }
 
 /* Adds what a regression on the slopes at the mode would, beside the predictor's own features. */
-static void guess_at_mode(const sbl_laplace_search *search, int predictor, double *gamma,
-                          double *weights)
+static int guess_at_mode(const sbl_laplace_search *search, int predictor, double *gamma,
+                         double *weights)
 {
     const sbl_likelihood *likelihood = search->likelihood;
     size_t m = likelihood->n_features;
@@ -150,45 +154,34 @@ static void guess_at_mode(const sbl_laplace_search *search, int predictor, doubl
         n_varying += !in[j];
     }
     curvature *= likelihood->weight / SBL_MAX(n_varying, 1);
-    guess_by_regression(search, in, (row_sums){likelihood->dispersion * curvature, curvature},
-                        slopes, gamma, weights);
+
+    int n_added =
+        guess_by_regression(search, in, (row_sums){likelihood->dispersion * curvature, curvature},
+                            slopes, gamma, weights);
+
     sbl_free(search->env, in);
     sbl_free(search->env, slopes);
+    return n_added;
 }
 
 /* The slopes are exact, so the sample's Gram matrix errs only by a share of each score. */
 bool sbl_try_joint_features(sbl_laplace_search *search)
 {
     sbl_likelihood *likelihood = search->likelihood;
-    const sbl_mode *mode = &search->mode;
     size_t m = likelihood->n_features;
 
     if (!search->pilot.gram || search->scoring == SBL_UNSCORED)
         return false;
 
-    double *gamma = sbl_mode_by_term(likelihood, mode);
+    double *gamma = sbl_mode_by_term(likelihood, &search->mode);
     double *weights = gamma + likelihood->n_terms;
-    int n_paid_for;
-    double price = 0;
+    bool found = false;
 
-    for (int c = 0; c < likelihood->n_predictors; c++)
-        guess_at_mode(search, c, gamma + c * (m + 1), weights + c * (m + 1));
-
-    sbl_mode trial = sbl_mode_from_gamma(likelihood, gamma, weights);
     /* A lone term is known not to pay. */
-    bool better = trial.size > mode->size + 1;
-
+    for (int c = 0; c < likelihood->n_predictors; c++)
+        found |= guess_at_mode(search, c, gamma + c * (m + 1), weights + c * (m + 1)) > 1;
+    if (found)
+        sbl_adopt_mode(search, sbl_mode_from_gamma(likelihood, gamma, weights));
     sbl_free(search->env, gamma);
-    sbl_free(search->env, sbl_find_payers(search, &n_paid_for));
-    for (int k = 0; k < trial.size - mode->size; k++)
-        price += sbl_feature_price(search, n_paid_for + k);
-    if (better) {
-        sbl_mode_find(likelihood, &trial, 1e-4);
-        better = trial.log_evidence - mode->log_evidence > price;
-    }
-    if (better)
-        sbl_adopt_mode(search, trial);
-    else
-        sbl_mode_free(search->env, &trial);
-    return better;
+    return found;
 }

@@ -163,23 +163,26 @@ void sbl_laplace_table_free(sbl_laplace_table *table)
     sbl_design_free(env, &table->design);
 }
 
+void sbl_read_column(const sbl_laplace_table *table, int feature, int first, int end,
+                     double *column)
+{
+    int place = table->place[feature];
+    double center = sbl_feature_center(table, feature);
+    double scale = sbl_feature_scale(table, feature);
+
+    for (int i = first; i < end; i++) {
+        sbl_prefetch_value(table, i + TILE_ROWS, place);
+        column[i] = (table->values[i * table->stride + place] - center) * scale;
+    }
+}
+
 static void copy_columns(sbl_laplace_table *table, const int *features, int count)
 {
     for (int first = 0; first < table->n_rows; first += TILE_ROWS) {
-        int end = SBL_MIN(first + TILE_ROWS, table->n_rows);
-
         sbl_check_interrupts(table->env);
-        for (int k = 0; k < count; k++) {
-            int place = table->place[features[k]];
-            double center = sbl_feature_center(table, features[k]);
-            double scale = sbl_feature_scale(table, features[k]);
-            double *column = sbl_aligned(table->columns[features[k]]);
-
-            for (int i = first; i < end; i++) {
-                sbl_prefetch_value(table, i + TILE_ROWS, place);
-                column[i] = (table->values[i * table->stride + place] - center) * scale;
-            }
-        }
+        for (int k = 0; k < count; k++)
+            sbl_read_column(table, features[k], first, SBL_MIN(first + TILE_ROWS, table->n_rows),
+                            sbl_aligned(table->columns[features[k]]));
     }
 }
 
@@ -310,7 +313,8 @@ double *sbl_flagged_gram(sbl_laplace_table *table, const bool *flags, int *order
         }
         for (int i = 0; i < n_rows; i++)
             target[i] = table->y[first + i] - (design->intercept ? design->target.mean : 0);
-        sbl_add_products(n_rows, sbl_block_weights(table, first), columns, (int)count, scratch, gram, (int)count);
+        sbl_add_products(n_rows, sbl_block_weights(table, first), columns, (int)count, scratch,
+                         gram, (int)count);
     }
     sbl_free(env, (void *)columns);
     sbl_free(env, scratch);

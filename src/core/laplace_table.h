@@ -86,6 +86,11 @@ static inline double sbl_feature_scale(const sbl_laplace_table *table, int featu
     return norm > 0 ? 1 / norm : 0;
 }
 
+/* Writes a feature's centred and scaled values in rows [first, end) to the same places of a column.
+ */
+void sbl_read_column(const sbl_laplace_table *table, int feature, int first, int end,
+                     double *column);
+
 /* Makes the flagged features the only ones that sbl_feature_block may be asked for. */
 void sbl_load_features(sbl_laplace_table *table, const bool *wanted);
 
@@ -109,7 +114,8 @@ static inline const double *sbl_block_weights(const sbl_laplace_table *table, in
 static inline const double *sbl_feature_block(const sbl_laplace_table *table, int feature,
                                               int first)
 {
-    return feature < table->n_features ? sbl_aligned(table->columns[feature]) + first : table->intercept;
+    return feature < table->n_features ? sbl_aligned(table->columns[feature]) + first
+                                       : table->intercept;
 }
 
 /* Writes `count` places of each row of a block, centred but not scaled, a row after another. */

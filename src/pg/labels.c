@@ -41,7 +41,8 @@ static double enum_rank(Datum value)
 static double number_rank(const char *text)
 {
     double number = strtod(text, NULL);
-    /* A large float has an exponent. A numeric never has, and may have more digits than a double. */
+    /* A large float has an exponent. A numeric never has, and may have more digits than a double.
+     */
     bool whole = strstr(text, "e+") ? number == floor(number) : !text[strspn(text, "-0123456789")];
 
     if (!whole)

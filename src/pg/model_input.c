@@ -301,6 +301,22 @@ static sbl_substitute *read_pairs(const Model *model, const char *key, int *coun
     return pairs;
 }
 
+static int *read_addends(const Model *model, int *count)
+{
+    JsonbValue *field = json_field(model->details, "sum_of");
+
+    if (!field)
+        return NULL;
+
+    JsonbContainer *array = json_as_array(field, "sum_of", -1);
+    int *addends = palloc(JsonContainerSize(array) * sizeof(int));
+
+    *count = (int)JsonContainerSize(array);
+    for (int i = 0; i < *count; i++)
+        addends[i] = read_index(array, i, "sum_of", model->core.n_inputs);
+    return addends;
+}
+
 void model_read_diagnosis(Model *model)
 {
     if (model->core.diagnosis.gain)
@@ -321,6 +337,7 @@ void model_read_diagnosis(Model *model)
     };
 
     diagnosis.substitutes = read_pairs(model, "stands_for", &diagnosis.n_substitutes);
+    diagnosis.addends = read_addends(model, &diagnosis.n_addends);
     for (int j = 0; j < n_features; j++)
         diagnosis.cause[j] = SBL_NO_EVIDENCE;
     for (int i = 0; i < (int)JsonContainerSize(constant); i++)

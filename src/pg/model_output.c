@@ -164,6 +164,12 @@ static void write_diagnosis(JsonWriter *writer, const sbl_diagnosis *diagnosis, 
     for (int i = 0; i < diagnosis->n_substitutes; i++)
         write_pair(writer, diagnosis->substitutes[i].relevant, diagnosis->substitutes[i].pruned);
     json_end_array(writer);
+    if (diagnosis->n_addends == 0)
+        return;
+    json_begin_array(writer, "sum_of");
+    for (int i = 0; i < diagnosis->n_addends; i++)
+        json_put_integer(writer, NULL, diagnosis->addends[i] + 1);
+    json_end_array(writer);
 }
 
 static Datum details_of(const Model *model)

@@ -118,9 +118,12 @@ static void describe_fit(Report *report)
 
 static void warn_of_leakage(Report *report)
 {
-    NameList culprits = empty_list(report->n_relevant_columns);
+    const sbl_diagnosis *diagnosis = &report->model->core.diagnosis;
+    NameList culprits = empty_list(Max(report->n_relevant_columns, diagnosis->n_addends));
 
-    for (int c = 0; c < report->n_relevant_columns; c++) {
+    for (int i = 0; i < diagnosis->n_addends; i++)
+        culprits.names[culprits.count++] = report->model->names.names[diagnosis->addends[i]];
+    for (int c = 0; diagnosis->n_addends == 0 && c < report->n_relevant_columns; c++) {
         if (fabs(report->columns[c].standardized) >= 0.02 * fabs(report->columns->standardized))
             culprits.names[culprits.count++] = (char *)report->columns[c].name;
     }

@@ -13,25 +13,21 @@ def targets(kind, predictor, rng):
 
 
 KINDS = ["two classes", "counts", "three classes"]
-USUAL = [(1, -1e3), (1, -1e6), (1, -1e8), (20, -999_999)]
-# A softmax's curvature is a difference, which loses the bulk past about 1e8 times its spread.
-EXTREME = [(1, -1e11), (20, -1e9)]
+CASES = [(1, -1e3), (1, -1e8), (20, -999_999), (20, -1e9), (1, -1e15), (3, -9.99e37), (1, -1e70)]
 
 
-@pytest.mark.parametrize(
-    ("kind", "n_far", "far"),
-    [(kind, *case) for kind in KINDS for case in USUAL]
-    + [(kind, *case) for kind in KINDS[:2] for case in EXTREME],
-)
-def test_far_values_do_not_hide_a_feature(db, kind, n_far, far):
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("n_far", "far"), CASES)
+@pytest.mark.parametrize("options", [{}, {"keep": [1]}])
+def test_far_values_do_not_hide_a_feature(db, kind, n_far, far, options):
     rng = np.random.default_rng(3)
     x = rng.uniform(-1, 1, (400, 3))
     x[:n_far, 0] = far
     y = targets(kind, 3 * x[:, 0] + 2 * x[:, 1], rng)
     aggregate = "sbl_fit_poisson" if kind == "counts" else "sbl_fit_classifier"
 
-    without = db.fit(x[n_far:], y[n_far:], aggregate=aggregate)
-    model = db.fit(x, y, aggregate=aggregate)
+    without = db.fit(x[n_far:], y[n_far:], aggregate=aggregate, **options)
+    model = db.fit(x, y, aggregate=aggregate, **options)
     assert model.converged
     assert {1, 2} <= set(model.relevant)
     if kind == "three classes":

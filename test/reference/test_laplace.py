@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import linalg, special, stats
 from support.laplace import class_problem, count_problem, laplace
 
 # A number of classes; 0 stands for counts.
@@ -159,6 +159,62 @@ def test_separable_classes(db, classes, rows, options):
     assert p.max(axis=1).mean() > 0.8
 
 
+@pytest.mark.parametrize(("classes", "each"), [(3, 3), (4, 3), (6, 2), (10, 2)])
+@pytest.mark.parametrize("features", [1, 10])
+def test_a_few_rows_of_each_class_show_a_separating_feature(db, classes, each, features):
+    y = np.arange(classes * each) % classes
+    x = np.random.default_rng(14).standard_normal((len(y), features))
+    x[:, 0] = y + np.clip(0.15 * x[:, 0], -0.4, 0.4)
+    model = fit(db, x, y, classes)
+    assert list(model.relevant) == [1]
+    assert np.mean(probabilities(db, model, x).argmax(axis=1) == y) > 0.8
+
+
+@pytest.mark.parametrize(("classes", "each"), [(3, 2), (5, 1), (5, 3)])
+def test_a_few_rows_of_each_class_seldom_show_noise(db, classes, each):
+    group, y = np.indices((50, classes * each)).reshape(2, -1)
+    x = np.random.default_rng(15).standard_normal((len(y), 5))
+    db.load("t", g=group, x=x, y=y % classes)
+    query = "SELECT cardinality((sbl_fit_classifier(x, y)).relevant) FROM t GROUP BY g"
+    assert db.column(query).mean() <= 0.25
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("rare_difference", [False, True])
+def test_a_long_table_shows_a_pair_too_weak_for_a_sample(db, classes, rare_difference):
+    random = np.random.default_rng(16)
+    x = random.standard_normal((40_000, 6))
+    difference = x[:, 0] * (3 * (np.arange(len(x)) < 80) if rare_difference else 0.08)
+    x[:, 0] = x[:, 1] + 0.1 * difference
+    effect = (1 if classes else 0.5) * difference + x[:, 2] / 2
+    noisy = effect + random.logistic(size=len(x))
+    y = np.digitize(noisy, [0, 1][: classes - 1]) if classes else random.poisson(np.exp(effect))
+    model = fit(db, x, y, classes)
+    assert {1, 2, 3} <= set(model.relevant)
+    order = random.permutation(len(y))
+    unit = -np.geomspace(1e-6, 1e6, 6)
+    other = fit(db, x[order] * unit, y[order], classes)
+    assert other.weights * unit == pytest.approx(model.weights, rel=1e-6)
+
+
+def test_softmax_probabilities_follow_their_formula(db):
+    x, y = class_problem(1500, 12, 9, classes=7, seed=17)
+    model = fit(db, x, y, 7)
+    unseen = (
+        np.random.default_rng(17).standard_normal((30, 12)) * np.geomspace(0.1, 30, 30)[:, None]
+    )
+    for row, ours in zip(unseen, probabilities(db, model, unseen), strict=True):
+        centred = row - x.mean(axis=0)
+        basis = linalg.block_diag(*(np.r_[centred[gamma > 0], 1] for gamma in model.gamma))
+        covariance = basis @ model.covariance @ basis.T
+        variances = np.add.outer(np.diag(covariance), np.diag(covariance)) - 2 * covariance
+        eta = model.weights @ row + model.intercept
+        pairs = np.triu_indices(7, 1)
+        variance = special.softmax(np.add.outer(eta, eta)[pairs]) @ variances[pairs]
+        factor = min((1 + model.details["skew"]) / np.sqrt(1 + np.pi * variance / 8), 1)
+        assert np.log(ours) == pytest.approx(special.log_softmax(factor * eta), rel=1e-6, abs=1e-9)
+
+
 def test_probabilities_are_nearer_the_exact_ones_than_the_modes_are(db):
     x, y = class_problem(60, 1, 1, seed=8)
     model = fit(db, x, y, 2)
@@ -215,6 +271,34 @@ def test_amounts_in_any_unit_keep_their_features_and_cover(db, unit):
     assert np.sqrt(model.covariance[0, 0]) == pytest.approx(np.sqrt(0.05 / 500), rel=0.2)
     interval = db.predict(model, x[500:])
     assert 0.92 <= np.mean((interval.lower <= y[500:]) & (y[500:] <= interval.upper)) <= 0.97
+
+
+@pytest.mark.parametrize("rows", [12, 300])
+@pytest.mark.parametrize("options", [{}, {"selection": "evidence"}, {"kernel": "rbf"}])
+def test_the_unit_of_amounts_changes_only_the_intercept(db, rows, options):
+    random = np.random.default_rng(18)
+    x = random.standard_normal((rows, 3))
+    mean = np.exp(0.5 * x[:, 0])
+    y = random.gamma(mean / 0.02, 0.02)
+    model = fit(db, x, y, 0, **options)
+    assert np.mean(np.log(db.predict(model, x).mean / mean) ** 2) < 0.02
+    for unit in (1e-12, 0.01, 1e6):
+        other = fit(db, x, unit * y, 0, **options)
+        assert other.weights == pytest.approx(model.weights, rel=1e-4)
+        assert other.intercept == pytest.approx(model.intercept + np.log(unit), abs=1e-4)
+        assert other.details["dispersion"] / unit == pytest.approx(
+            model.details["dispersion"], 1e-4
+        )
+
+
+def test_a_count_that_is_a_sum_of_features_is_called_leakage(db):
+    random = np.random.default_rng(19)
+    warmth = random.standard_normal(500)
+    casual, regular = random.poisson(np.exp([3 + warmth, 4 + warmth / 2]))
+    db.load("t", warmth=warmth, casual=casual, regular=regular, total=casual + regular)
+    query = "SELECT sbl_summary(sbl_fit_poisson(t, 'total', %s::jsonb)) FROM t"
+    assert "exact fit from casual, regular." in " ".join(db.value(query, {}).split())
+    assert "leakage" not in db.value(query, {"exclude": ["casual"]})
 
 
 def test_a_few_split_counts_stay_counts(db):
