@@ -1,5 +1,6 @@
 /* Runs the feed. */
 #include "feed.h"
+#include "toast_reader.h"
 
 #include "executor/executor.h"
 #include "funcapi.h"
@@ -31,11 +32,13 @@ struct Feed {
     MemoryContext query_memory;
     MemoryContext row_memory;
     bool reads_scan;
-    bool finished;           /* a scan that has ended would start again if asked */
-    int n_needed;            /* leading sources that some column reads */
+    bool finished; /* a scan that has ended would start again if asked */
+    int n_needed;  /* leading sources that some column reads */
+    ToastReader *toast_reader;
     RowReader *table_reader; /* set if the table's columns lie at fixed places */
     /* The row below. */
-    TupleTableSlot *slot;
+    TupleTableSlot *result;
+    TupleTableSlot *slot; /* that of the sources */
     const Datum *values;
     const bool *nulls;
 };
@@ -62,6 +65,10 @@ static FeedColumn start_column(Feed *feed, const List *recipe, const Expr *resul
 
     for (int i = 0; i < count; i++) {
         int source = column.sources[i] = list_nth_int(recipe, i + 1);
+
+        if (column.recipe == RECIPE_COMPUTED)
+            break;
+
         Oid type = getBaseType(TupleDescAttr(below, source)->atttypid);
 
         column.types[i] =
@@ -95,6 +102,7 @@ static void begin_feed(CustomScanState *node, EState *executor, int flags)
     const List *recipes = list_nth(plan->custom_private, FEED_RECIPES);
     PlanState *below = outerPlanState(node) = ExecInitNode(outerPlan(plan), executor, flags);
 
+    feed->toast_reader = palloc0(sizeof(ToastReader));
     feed->query_memory = executor->es_query_cxt;
     feed->row_memory = node->ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
     feed->reads_scan = boolVal(list_nth(plan->custom_private, FEED_READS_SCAN));
@@ -132,7 +140,7 @@ static inline bool advance(Feed *feed)
         MemoryContextReset(row_memory);
     CHECK_FOR_INTERRUPTS();
     MemoryContextSwitchTo(feed->query_memory);
-    feed->slot = ExecProcNode(below);
+    feed->slot = feed->result = ExecProcNode(below);
     MemoryContextSwitchTo(row_memory);
     if (TupIsNull(feed->slot)) {
         feed->finished = true;
@@ -217,11 +225,15 @@ static pg_noinline Datum compute_other(const Feed *feed, const FeedColumn *colum
     if (column->recipe == RECIPE_NUMBER)
         return Float8GetDatum(number_to_double(column->types[0], source));
     prefetch_rows(feed);
+    if (VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(source)))
+        source = read_toasted(feed->toast_reader, source);
     return PointerGetDatum(numbers_to_float_array(column->types[0], source));
 }
 
 static inline Datum compute(const Feed *feed, const FeedColumn *column, bool *is_null)
 {
+    if (column->recipe == RECIPE_COMPUTED)
+        return slot_getattr(feed->result, column->first_source + 1, is_null);
     *is_null = column->recipe < RECIPE_ARRAY && feed->nulls[column->first_source];
     if (column->recipe == RECIPE_COPY)
         return feed->values[column->first_source];

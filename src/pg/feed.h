@@ -16,6 +16,7 @@
 /* How the feed makes one of its columns from its sources, which are columns of the node below. */
 typedef enum Recipe {
     RECIPE_COPY,
+    RECIPE_COMPUTED,   /* a copy of what the scan below computes, beside the table's own columns */
     RECIPE_NUMBER,     /* a cast to float8 */
     RECIPE_ARRAY_CAST, /* a cast to float8[] */
     RECIPE_ARRAY,      /* ARRAY[...], cast to float8[]; from here on, the result is never NULL */

@@ -59,9 +59,9 @@ static bool has_plain_fields(const RowExpr *row)
 static Recipe find_recipe(Expr *result, bool on_partitions, List **sources)
 {
     Oid type = exprType((Node *)result);
-    Expr *inner = type == FLOAT8OID        ? without_casts(result)
-                  : type == FLOAT8ARRAYOID ? without_array_cast(result)
-                                           : result;
+    Expr *inner = type == FLOAT8OID && IsA(without_casts(result), Var) ? without_casts(result)
+                  : type == FLOAT8ARRAYOID                             ? without_array_cast(result)
+                                                                       : result;
 
     /* PostgreSQL would build the partition's row, and then convert it to the table's. */
     if (is_table_row(result) && on_partitions) {
@@ -114,9 +114,16 @@ static int add_column(FeedDraft *draft, Expr *result, Index group_reference, boo
     return list_length(draft->recipes) - 1;
 }
 
-/* The recipes with the table's own columns as their sources, or NIL if they need more than those.
+static bool is_column(const Expr *expression)
+{
+    return IsA(expression, Var) && ((const Var *)expression)->varattno > 0;
+}
+
+/*
+ * The recipes with the table's own columns as their sources, or NIL if an array or row needs more
+ * than those. Other values are left for the scan to compute.
  */
-static List *recipes_on_table(const List *recipes, const List *sources)
+static List *recipes_on_table(const List *recipes, const List *sources, List **computed)
 {
     List *on_table = NIL;
     ListCell *cell;
@@ -125,15 +132,20 @@ static List *recipes_on_table(const List *recipes, const List *sources)
         List *steps = list_copy(lfirst(cell));
 
         for (int i = 1; i < list_length(steps); i++) {
-            const Var *column =
-                (Var *)list_nth_node(TargetEntry, sources, list_nth_int(steps, i))->expr;
+            Expr *source = list_nth_node(TargetEntry, sources, list_nth_int(steps, i))->expr;
 
-            if (linitial_int(steps) == RECIPE_COPY && is_table_row((const Expr *)column))
-                steps = list_make1_int(RECIPE_TABLE_ROW);
-            else if (IsA(column, Var) && column->varattno > 0)
-                lfirst_int(list_nth_cell(steps, i)) = column->varattno - 1;
-            else
+            if (is_column(source)) {
+                lfirst_int(list_nth_cell(steps, i)) = ((Var *)source)->varattno - 1;
+            } else if (linitial_int(steps) != RECIPE_COPY) {
                 return NIL;
+            } else if (is_table_row(source)) {
+                steps = list_make1_int(RECIPE_TABLE_ROW);
+            } else {
+                steps = list_make2_int(RECIPE_COMPUTED, list_length(*computed));
+                *computed = lappend(
+                    *computed,
+                    makeTargetEntry(source, (AttrNumber)(list_length(*computed) + 1), NULL, false));
+            }
         }
         on_table = lappend(on_table, steps);
     }
@@ -146,15 +158,19 @@ static Plan *plan_feed(PlannerInfo *root, RelOptInfo *relation, CustomPath *path
     CustomScan *feed = makeNode(CustomScan);
     Plan *below = linitial(children);
     List *recipes = linitial(path->custom_private);
-    List *on_table =
-        is_table_scan(nodeTag(below)) ? recipes_on_table(recipes, below->targetlist) : NIL;
+    List *computed = NIL;
+    List *on_table = is_table_scan(nodeTag(below))
+                         ? recipes_on_table(recipes, below->targetlist, &computed)
+                         : NIL;
 
     (void)relation;
     (void)clauses;
     /* With the table's own columns, or with none, the scan has nothing to compute. */
     if (on_table)
         below->targetlist =
-            build_physical_tlist(root, find_base_rel(root, (int)((Scan *)below)->scanrelid));
+            computed
+                ? computed
+                : build_physical_tlist(root, find_base_rel(root, (int)((Scan *)below)->scanrelid));
     feed->scan.plan.targetlist = columns;
     feed->scan.plan.lefttree = below;
     feed->custom_scan_tlist = copyObjectImpl(columns);

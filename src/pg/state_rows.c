@@ -93,6 +93,13 @@ static pg_noinline void report_bad_element(const FitState *state, const double *
         values[feature]);
 }
 
+static inline Datum fetch_array(FitState *state, Datum array)
+{
+    return VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(array))
+               ? read_toasted(&state->memory->toast_reader, array)
+               : array;
+}
+
 void state_add_array(FitState *state, Datum x, Datum y, double weight)
 {
     const sbl_env *env = &state->memory->env;
@@ -100,10 +107,7 @@ void state_add_array(FitState *state, Datum x, Datum y, double weight)
     if (!check_weight(state, weight))
         return;
 
-    if (VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(x)))
-        x = read_toasted(&state->memory->toast_reader, x);
-
-    FeatureArray array = read_feature_array(x);
+    FeatureArray array = read_feature_array(fetch_array(state, x));
 
     if (unlikely(array.length + 1 != state->data.n_dense))
         start_arrays(state, array.length);
@@ -179,10 +183,13 @@ static pg_noinline void put_column(FitState *state, RowDraft *draft, const Sourc
 {
     const RowReader *reader = state->plan->reader;
     bool null = reader->nulls[source->position];
+    Datum value = reader->values[source->position];
     Cell cell;
 
+    if (!null && source->kind == COLUMN_ARRAY)
+        value = fetch_array(state, value);
     if (!null)
-        read_cell(source->attribute, source->kind, reader->values[source->position], &cell);
+        read_cell(source->attribute, source->kind, value, &cell);
     /* An empty array says as little as a NULL one. */
     null = null || (source->kind == COLUMN_ARRAY && cell.n_numbers == 0);
     if (!null && cell.n_numbers != column->n_dense)

@@ -24,6 +24,17 @@ def test_out_of_line_arrays_in_any_state_of_the_table(db, features):
         assert_same_model(db.model(f"SELECT sbl_fit(x, y) FROM {rows}"), expected, 1e-12)
 
 
+def test_out_of_line_arrays_in_a_row_and_under_a_cast(db):
+    x, y, _ = linear_problem(200, 600, 3)
+    db.load("source", x=x, y=y)
+    db.execute("CREATE TABLE t AS SELECT x::real[] AS a, x AS b, y FROM source")
+    db.execute("UPDATE t SET b[2] = -b[2] WHERE y > 1")
+    fetched = "(SELECT a || '{}' AS a, b || '{}' AS b, y FROM t) t"
+    for call in ("sbl_fit(t, 'y')", "sbl_fit(a, y)"):
+        expected = db.model(f"SELECT {call} FROM {fetched}")
+        assert_same_model(db.model(f"SELECT {call} FROM t"), expected, 1e-12)
+
+
 @pytest.fixture
 def fitted(db):
     db.execute(

@@ -61,6 +61,9 @@ QUERIES = [
     "SELECT sbl_fit(ARRAY[s, l, n], id) {} FROM mixed",
     "SELECT sbl_fit(ARRAY[s, id % 5, 1, s], ln(y), 1 + g, '{{}}') {} FROM fixed",
     "SELECT sbl_fit(ARRAY[r, s], y, y, jsonb_build_object('keep', ARRAY[1])) {} FROM fixed",
+    "SELECT sbl_fit(ARRAY[r, s], ln(y), abs(f), '{{}}') {} FROM fixed",
+    "SELECT sbl_fit(ARRAY[r, added], y * 2) {} FROM altered",
+    "SELECT sbl_fit(t, 'y') {}, max(ctid) FROM mixed t GROUP BY label || b ORDER BY label || b",
     "SELECT sbl_fit(ARRAY[r], 1) {} FROM fixed",
     "SELECT sbl_fit(numerics::real[], y) {} FROM mixed",
     *[
