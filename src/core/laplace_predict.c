@@ -9,11 +9,6 @@
 
 /* A symmetric matrix is packed in strips of this many columns. */
 #define STRIP 8
-/*
- * Greater odds of the best class against the runner-up change the variance of the contest by 1e-8
- * of itself, and would bring more rounding error than that.
- */
-#define DECIDED_LOG_ODDS 18
 
 /* Its terms are those of model->joint_covariance. */
 struct sbl_classifier {
@@ -174,10 +169,28 @@ static double moderation(const sbl_model *model, double variance)
     return fmin((1 + model->skew) / sqrt(1 + M_PI / 8 * variance), 1);
 }
 
+static inline double sum_of_lanes(const half_strip *lanes)
+{
+    return ((*lanes)[0] + (*lanes)[1]) + ((*lanes)[2] + (*lanes)[3]);
+}
+
+/* The covariance of one class's predictor with the weighted sum of the others. */
+static inline double covariance_with_rest(const sbl_classifier *classifier, int class)
+{
+    int order = classifier->starts[classifier->model->n_outputs];
+    double covariance = 0;
+
+    for (int term = classifier->starts[class]; term < classifier->starts[class + 1]; term++)
+        covariance += classifier->deviations[term] *
+                      cblas_ddot(order, classifier->model->joint_covariance + (size_t)term * order,
+                                 1, classifier->weighted, 1);
+    return covariance;
+}
+
 /*
  * The variance of the log odds of two classes, averaged over pairs by the product of their odds.
  * One figure for all classes keeps their order. For odds o and predictors η, the sum over pairs is
- * Σo Σ o var(η) - var(Σ o η).
+ * Σo Σ o var(η) - var(Σ o η). The best class is taken apart, as its odds would drown the rest.
  */
 SBL_VECTORIZED static double contest_variance(sbl_classifier *classifier, int best)
 {
@@ -189,30 +202,40 @@ SBL_VECTORIZED static double contest_variance(sbl_classifier *classifier, int be
     double *weighted = classifier->weighted;
     double *odds = classifier->odds;
     double second = -INFINITY;
-    double total = 0;
+    double rest = 0;
     double pairs = 0;
-    half_strip own = {0};
-    half_strip joint = {0};
+    half_strip of_best = {0};
+    half_strip of_each = {0};
+    half_strip of_sum = {0};
 
     for (int c = 0; c < n; c++)
         second = c == best ? second : SBL_MAX(second, predictors[c]);
         /* Against the runner-up, so that the pair that matters never underflows. */
 #pragma omp simd
     for (int c = 0; c < n; c++)
-        odds[c] = sbl_vector_exp(SBL_MAX(SBL_MIN(predictors[c] - second, DECIDED_LOG_ODDS), -100));
+        odds[c] = sbl_vector_exp(SBL_MAX(SBL_MIN(predictors[c] - second, 100), -100));
+
+    double lead = odds[best];
+
+    odds[best] = 0;
     for (int c = 0; c < n; c++) {
-        pairs += total * odds[c];
-        total += odds[c];
+        pairs += rest * odds[c];
+        rest += odds[c];
         /* What runs past the class's end is overwritten, or is 0. */
         for (int term = starts[c]; term < starts[c + 1]; term += STRIP / 2)
             *(half_strip *)(weighted + term) = odds[c] * *(const half_strip *)(deviations + term);
     }
     for (int c = 0; c < n; c++)
         packed = add_form(packed, starts[c + 1] - starts[c], deviations + starts[c],
-                          weighted + starts[c], &own);
-    add_form(packed, starts[n], weighted, weighted, &joint);
-    own = total * own - joint;
-    return fmax(((own[0] + own[1]) + (own[2] + own[3])) / pairs, 0);
+                          (c == best ? deviations : weighted) + starts[c],
+                          c == best ? &of_best : &of_each);
+    add_form(packed, starts[n], weighted, weighted, &of_sum);
+
+    double sum =
+        (lead + rest) * sum_of_lanes(&of_each) - sum_of_lanes(&of_sum) +
+        lead * (rest * sum_of_lanes(&of_best) - 2 * covariance_with_rest(classifier, best));
+
+    return fmax(sum / (pairs + lead * rest), 0);
 }
 
 SBL_VECTORIZED static void softmax_probabilities(sbl_classifier *classifier, const double *x,
