@@ -6,6 +6,8 @@
 #include <math.h>
 
 #define KNOWN_COUNTS 128
+/* The mean deviance of a Poisson count peaks at this, near a rate of 1.3. */
+#define MOST_DEVIANCE 1.16
 /* Counts stay counts if up to this share of them were split, or imputed. */
 #define MOST_SPLIT_COUNTS 0.2
 /* Of amounts, over their mean. Less would let rounding error in the likelihood pass for evidence.
@@ -289,21 +291,30 @@ void sbl_law_apply(const sbl_law *law, sbl_row_block *block, sbl_fit_sums *sums)
         sums->shortfall += apply_bernoulli(law, block);
 }
 
-/* Rows count by their rates, as they do in a feature's score. */
+/*
+ * Rows count by their rates, as they do in a feature's score. But a fit can pass through the few
+ * rows with the highest rates, so the deviance, in which all rows count alike, sets a floor.
+ */
 double sbl_law_dispersion(const sbl_law *law, const sbl_fit_sums *sums, int n_fitted)
 {
     double weight = law->table->design.weight;
     double mean = law->table->design.target.mean;
-    double freedom = 1 - n_fitted / weight;
-    double observed = sums->squared_error / freedom;
+    double n_spare = weight - n_fitted;
 
-    if (law->n_classes > 0 || weight - n_fitted < 1 - 1e-9)
+    if (law->n_classes > 0 || n_spare < 1 - 1e-9)
         return law->amounts ? mean : 1;
+
+    double by_rates = sums->squared_error / sums->rate * weight / n_spare;
+    double by_deviance = 2 * sums->shortfall / n_spare;
+    double dispersion = fmin(fmax(by_rates, by_deviance), 1e30);
+
     if (law->amounts)
-        return fmin(fmax(observed / sums->rate, LEAST_DISPERSION * mean), 1e30);
+        return fmax(dispersion, LEAST_DISPERSION * mean);
 
     /* Whole counts follow Poisson's law, unless chance cannot explain their excess. */
-    double error = sqrt((sums->rate + 2 * sums->squared_rate) / freedom);
+    double error = sqrt((sums->rate + 2 * sums->squared_rate) * weight / n_spare) / sums->rate;
 
-    return observed > sums->rate + 4 * error ? fmin(observed / sums->rate, 1e30) : 1;
+    return by_rates > 1 + 4 * error || by_deviance > MOST_DEVIANCE * (1 + 4 * sqrt(2 / n_spare))
+               ? dispersion
+               : 1;
 }

@@ -219,11 +219,47 @@ static void climb_and_settle(sbl_laplace_search *search)
     } while (search->converged && settle_doubts(search));
 }
 
+static double priced_evidence(const sbl_laplace_search *search)
+{
+    double value = search->mode.log_evidence;
+    int n_paid_for;
+
+    sbl_free(search->env, sbl_find_payers(search, &n_paid_for));
+    for (int k = 0; k < n_paid_for; k++)
+        value -= sbl_feature_price(search, k);
+    return value;
+}
+
+static void try_full_start(sbl_laplace_search *search)
+{
+    sbl_mode full = sbl_full_mode(search);
+
+    if (!full.terms)
+        return;
+
+    double to_beat = priced_evidence(search) + ROUGH_TOLERANCE;
+    double dispersion = search->likelihood->dispersion;
+    sbl_mode first = search->mode;
+
+    search->mode = (sbl_mode){0};
+    sbl_adopt_mode(search, full);
+    climb_and_settle(search);
+    if (search->converged && priced_evidence(search) > to_beat) {
+        sbl_mode_free(search->env, &first);
+        return;
+    }
+    sbl_adopt_mode(search, first);
+    search->likelihood->dispersion = dispersion;
+    search->converged = true;
+}
+
 static void choose_priors(sbl_laplace_search *search)
 {
     climb_and_settle(search);
     if (search->converged && sbl_try_joint_features(search))
         climb_and_settle(search);
+    if (search->converged)
+        try_full_start(search);
     if (search->converged && sbl_try_masked_features(search))
         climb_and_settle(search);
     if (search->converged && search->likelihood->n_predictors > 1 &&

@@ -92,8 +92,17 @@ sbl_mode sbl_propose(sbl_laplace_search *search, double tolerance, double drift)
 /* Each term's γ with only the intercepts and kept features in. */
 double *sbl_flat_gamma(const sbl_laplace_search *search);
 
+/* Flags the optional features, less any known to be sums of earlier ones, and counts them. */
+int sbl_flag_usable(const sbl_laplace_search *search, bool *flags);
+
 /* The mode to begin from, not yet found: intercepts, kept features and a first guess. */
 sbl_mode sbl_first_mode(sbl_laplace_search *search, const sbl_posterior *start);
+
+/*
+ * Missing features pass for dispersion, under which none may pay alone if a few rows have most of
+ * the counts. Where that can be, gives a second start with every feature, and otherwise none.
+ */
+sbl_mode sbl_full_mode(const sbl_laplace_search *search);
 
 /*
  * After a pilot, looks for weak features that matter only together, and tells whether the mode has

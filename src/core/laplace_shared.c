@@ -88,27 +88,6 @@ static sbl_mode shared_mode(const sbl_laplace_search *search, const bool *featur
     return mode;
 }
 
-/* Flags the optional features, less any that earlier ones are known to add up to, and counts them.
- */
-static int flag_usable(const sbl_laplace_search *search, bool *flags)
-{
-    int count = 0;
-
-    if (!search->design->gram) {
-        for (int j = 0; j < search->design->n_features; j++)
-            count += flags[j] = sbl_is_optional(search, j);
-        return count;
-    }
-
-    sbl_solution all =
-        sbl_least_squares(search->env, search->design, search->settings, &search->rules);
-
-    for (int k = all.n_kept; k < all.n_active; k++)
-        count += flags[all.active[k]] = true;
-    sbl_solution_free(search->env, &all);
-    return count;
-}
-
 /* The beta-binomial prior's price for a choice of k things among n, over that for all of them. */
 static double log_choices(int n, int k)
 {
@@ -253,7 +232,7 @@ void sbl_try_shared_variance(sbl_laplace_search *search)
     int n_weights = return_to_best(&rivals);
     bool doubted = false;
 
-    rivals.n_usable = flag_usable(search, rivals.usable);
+    rivals.n_usable = sbl_flag_usable(search, rivals.usable);
     rivals.best = rivals.hurdle =
         search->mode.log_evidence - SBL_VARIANCE_PRICE * n_weights -
         log_choices(rivals.n_usable * likelihood->n_predictors, n_weights);

@@ -5,6 +5,9 @@
 
 /* Past this, the Gram matrix would cost more than the rest of the fit. */
 #define MOST_GRAM_FEATURES 1024
+/* Rows that count by their rates. With more, one of the features behind a dispersion would pay. */
+#define MOST_ROWS_PER_HIDDEN_FEATURE 10
+#define MOST_FULL_WORK 2e8 /* rows × features² */
 
 /* Sums over the rows, for one predictor. */
 typedef struct row_sums {
@@ -25,6 +28,25 @@ double *sbl_flat_gamma(const sbl_laplace_search *search)
         gamma[c * (m + 1) + m] = search->settings->intercept ? INFINITY : 0;
     }
     return gamma;
+}
+
+int sbl_flag_usable(const sbl_laplace_search *search, bool *flags)
+{
+    int count = 0;
+
+    if (!search->design->gram) {
+        for (int j = 0; j < search->design->n_features; j++)
+            count += flags[j] = sbl_is_optional(search, j);
+        return count;
+    }
+
+    sbl_solution all =
+        sbl_least_squares(search->env, search->design, search->settings, &search->rules);
+
+    for (int k = all.n_kept; k < all.n_active; k++)
+        count += flags[all.active[k]] = true;
+    sbl_solution_free(search->env, &all);
+    return count;
 }
 
 static row_sums *sum_baseline(const sbl_likelihood *likelihood, const sbl_mode *baseline)
@@ -131,6 +153,31 @@ sbl_mode sbl_first_mode(sbl_laplace_search *search, const sbl_posterior *start)
     sbl_mode mode = sbl_mode_from_gamma(likelihood, gamma, weights);
 
     sbl_free(search->env, weights);
+    sbl_free(search->env, gamma);
+    return mode;
+}
+
+sbl_mode sbl_full_mode(const sbl_laplace_search *search)
+{
+    const sbl_likelihood *likelihood = search->likelihood;
+    const sbl_fit_sums *sums = &search->mode.sums;
+    int m = likelihood->n_features;
+
+    if (likelihood->dispersion == 1 || !search->design->gram || search->rules.max_features < m ||
+        (double)likelihood->table->n_rows * m * m > MOST_FULL_WORK ||
+        sums->rate * sums->rate > MOST_ROWS_PER_HIDDEN_FEATURE * m * sums->squared_rate)
+        return (sbl_mode){0};
+
+    bool *usable = SBL_ZEROS(search->env, bool, m);
+    double *gamma = sbl_flat_gamma(search);
+
+    sbl_flag_usable(search, usable);
+    for (int j = 0; j < m; j++)
+        gamma[j] = usable[j] ? sbl_bulk_gamma(likelihood->table, j) : gamma[j];
+
+    sbl_mode mode = sbl_mode_from_gamma(likelihood, gamma, NULL);
+
+    sbl_free(search->env, usable);
     sbl_free(search->env, gamma);
     return mode;
 }

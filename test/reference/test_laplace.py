@@ -291,6 +291,17 @@ def test_the_unit_of_amounts_changes_only_the_intercept(db, rows, options):
         )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_missing_features_do_not_pass_for_dispersion(db, seed):
+    """Two or three rows have most of the counts."""
+    random = np.random.default_rng(seed)
+    x = random.standard_normal((60, 12))
+    weights = np.r_[random.choice([-1.5, 1.5], 8), np.zeros(4)]
+    model = fit(db, x, random.poisson(np.exp(3 + x @ weights)), 0)
+    assert model.details["dispersion"] == 1
+    assert model.weights == pytest.approx(weights, abs=0.05)
+
+
 def test_a_count_that_is_a_sum_of_features_is_called_leakage(db):
     random = np.random.default_rng(19)
     warmth = random.standard_normal(500)
