@@ -1,4 +1,4 @@
-"""Kernel models with the automatic length scale: published results, SVR, and interval cover."""
+"""Kernel models with the automatic length scale: published results, SVMs, and interval cover."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,10 +9,12 @@ import pandas as pd
 from fastrvm import RVC, RVR
 from numpy.typing import NDArray
 from runner import Bench
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVR
+from sklearn.svm import SVC, SVR
 from support.kernels import friedman, noisy_sinc, sinc
 
 Array = NDArray[Any]
@@ -28,12 +30,14 @@ PEER_WIDTHS = {
 
 
 def read(bench: Bench, name: str, target: str) -> tuple[Array, Array] | None:
-    """A table with text as indicators and a missing number as its column's mean."""
+    """A table as numbers, with text as indicators and a missing value as its column's mean."""
     path = bench.data(f"{name}.csv")
     if not path:
         return None
     table = pd.read_csv(path)
     y = table.pop(target).to_numpy()
+    if list(table) == ["x"]:
+        table = table.x.str.strip("{}").str.split(",", expand=True).astype(float)
     x = pd.get_dummies(table, dtype=float)
     return x.fillna(x.mean()).to_numpy(float), y
 
@@ -56,8 +60,8 @@ def our_regression(bench: Bench, splits: list[Split], **options: object) -> Arra
     return np.array(figures)
 
 
-def our_classes(bench: Bench, splits: list[Split], standardize: bool) -> Array:
-    """The error in percent and the vectors, for each split."""
+def our_classes(bench: Bench, splits: list[Split], standardize: bool = True) -> Array:
+    """The error in percent, the vectors and the log loss, for each split."""
     figures = []
     for x, y, held_x, held_y in splits:
         bench.db.load("t", x=x, y=y)
@@ -66,8 +70,8 @@ def our_classes(bench: Bench, splits: list[Split], standardize: bool) -> Array:
             bench.db.row(
                 """WITH fit AS MATERIALIZED
                     (SELECT sbl_fit_classifier(x, y, %s::jsonb) AS m FROM t)
-                SELECT 100 * avg((sbl_predict(m, x)::boolean <> y)::int)::float8,
-                    max(cardinality((m).relevant))
+                SELECT 100 * avg((sbl_predict(m, x) <> y::text)::int)::float8,
+                    max(cardinality((m).relevant)), -avg(ln(sbl_probability(m, x, y::text)))
                 FROM fit, held""",
                 {"kernel": "rbf", "standardize": standardize},
             )
@@ -183,6 +187,33 @@ def real_tables(bench: Bench) -> None:
         beside_svr(bench, "California", [next(folds(*table))], C=[3, 10], gamma=[0.1, 0.3])
 
 
+def tuned_svc(splits: list[Split]) -> Array:
+    """Error in percent, log loss and vectors, with C and the width chosen by cross-validation."""
+    figures = []
+    for x, y, held_x, held_y in splits:
+        scaler = StandardScaler().fit(x)
+        x, held_x = scaler.transform(x), scaler.transform(held_x)
+        grid = {"C": [1, 10, 100], "gamma": np.array([0.3, 1]) / x.shape[1]}
+        model = GridSearchCV(SVC(), grid, cv=3).fit(x, y).best_estimator_
+        calibrated = CalibratedClassifierCV(model, cv=3, ensemble=False).fit(x, y)
+        loss = log_loss(held_y, calibrated.predict_proba(held_x), labels=np.unique(y))
+        figures.append([100 - 100 * model.score(held_x, held_y), loss, len(model.support_)])
+    return np.mean(figures, axis=0)
+
+
+def many_classes(bench: Bench) -> None:
+    for name, target in [("digits", "y"), ("vehicle", "Class"), ("glass", "Type")]:
+        if not bench.wants(name) or not (table := read(bench, name, target)):
+            continue
+        splits = list(folds(table[0], np.unique(table[1], return_inverse=True)[1]))
+        error, vectors, loss = our_classes(bench, splits).mean(axis=0)
+        peer = bench.peer(name, partial(tuned_svc, splits), timeout=PEER_SECONDS)
+        svc_error, svc_loss, svc_vectors = peer.value if peer else (None, None, None)
+        bench.check(f"{name}, error", error, SVC=svc_error)
+        bench.check(f"{name}, log loss", loss, SVC=svc_loss)
+        bench.check(f"{name}, vectors", vectors, SVC=svc_vectors)
+
+
 def cover(bench: Bench) -> None:
     problems = {
         "sinc, 100 rows": [(*noisy_sinc(100, s), *noisy_sinc(500, s + 100)) for s in range(20)],
@@ -207,4 +238,5 @@ def cover(bench: Bench) -> None:
 def run(bench: Bench) -> None:
     published_results(bench)
     real_tables(bench)
+    many_classes(bench)
     cover(bench)

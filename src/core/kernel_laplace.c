@@ -114,7 +114,8 @@ sbl_status sbl_kernel_choose_laplace(const sbl_env *env, const sbl_kernel_proble
             continue;
         for (int row = 0; n > 1 && row < table.n_rows; row++)
             table.y[row] = problem->table.y[row] == output;
-        status = climb_boldly(env, table, settings, problem->n_independent, output, choice);
+        if (problem->bold)
+            status = climb_boldly(env, table, settings, problem->n_independent, output, choice);
         if (status == SBL_OK)
             status = climb(env, &table, &settings, output, choice, &merit);
         choice->merit += merit;

@@ -100,13 +100,14 @@ static void climb_boldly(const sbl_env *env, sbl_design design, sbl_search searc
  * noise, unless that is known. A climb that heads there goes on with a price on each centre.
  */
 static void choose_centers(const sbl_env *env, const sbl_design *design, sbl_search search,
-                           sbl_solution *solution)
+                           bool bold, sbl_solution *solution)
 {
     sbl_search bounded = search;
     double crowded = ceil(round(design->n) / ROWS_PER_CROWDED_CENTER);
 
     bounded.max_features = (int)fmin(search.max_features, crowded);
-    climb_boldly(env, *design, bounded, solution);
+    if (bold)
+        climb_boldly(env, *design, bounded, solution);
     if (search.noise_variance == 0) {
         sbl_sequential_solve(env, design, &bounded, solution);
         if (solution->n_active < crowded)
@@ -141,12 +142,14 @@ static sbl_solution solution_from(const sbl_env *env, const sbl_design *design,
  * swamps the residual. A ridge on the Gram matrix stops that. It is the same as a floor under every
  * prior precision, which is how the result has it.
  */
-static void solve(const sbl_env *env, sbl_design *design, sbl_search search, sbl_solution *solution)
+static void solve(const sbl_env *env, const sbl_kernel_problem *problem, sbl_design *design,
+                  sbl_solution *solution)
 {
+    sbl_search search = sbl_search_for(design, &problem->settings);
     double ridge = RIDGE * design->rounding;
 
     scale_overlaps(design, 1 / (1 + ridge));
-    choose_centers(env, design, search, solution);
+    choose_centers(env, design, search, problem->bold, solution);
     scale_overlaps(design, 1 + ridge);
     for (int k = 0; k < solution->n_active; k++)
         solution->precision[k] += ridge;
@@ -257,7 +260,7 @@ sbl_status sbl_kernel_choose_regression(const sbl_env *env, const sbl_kernel_pro
     sbl_solution solution = solution_from(env, &design, choice);
     sbl_posterior posterior;
 
-    solve(env, &design, sbl_search_for(&design, &problem->settings), &solution);
+    solve(env, problem, &design, &solution);
     sbl_posterior_from_solution(env, &design, &problem->settings, &solution, &posterior);
     memset(choice->gamma, 0, sizeof(double) * choice->count);
     for (int k = 0; k < solution.n_active; k++)

@@ -8,7 +8,7 @@
 /* Neighbouring centres trade places for thousands of steps, at gains below this, to no effect. */
 #define DEFAULT_TOLERANCE 1e-3
 /* Enough to tell length scales apart. */
-#define ROUGH_TOLERANCE 3e-2
+#define TRIAL_TOLERANCE 3e-2
 
 /* Candidates come this many at a time, because time goes with the square of their number. */
 #define BATCH 1000
@@ -72,6 +72,7 @@ static sbl_status offer(search *state, int first, int end, sbl_kernel_choice *ch
     sbl_kernel_problem *problem = &state->problem;
 
     choice->n_offered = SBL_MIN(end, state->n_candidates);
+    problem->bold = first < end;
     sbl_kernel_choice_offer(env, choice, state->candidates + first, choice->n_offered - first);
     problem->function.length_scale = choice->length_scale;
 
@@ -172,10 +173,20 @@ static sbl_status choose_centers(search *state, sbl_kernel_choice *choice)
     return status;
 }
 
+static void pose(search *state, const sbl_settings *settings, const sbl_sample *sample,
+                 const sbl_kernel_function *function, int n_rows, double tolerance)
+{
+    state->problem = sbl_kernel_pose(state->env, settings, *sample, function, n_rows, true);
+    if (settings->tolerance == 0)
+        state->problem.settings.tolerance = tolerance;
+}
+
 static sbl_status choose(const sbl_env *env, const sbl_settings *settings, const sbl_sample *sample,
                          const sbl_kernel_function *function, double spread,
                          sbl_kernel_choice *choice)
 {
+    int n_rows = rows_for_centers(settings, sample);
+    int n_trial_rows = rows_for_length_scale(settings, sample);
     search state = {.env = env};
     sbl_status status = SBL_OK;
 
@@ -185,16 +196,17 @@ static sbl_status choose(const sbl_env *env, const sbl_settings *settings, const
     *choice = sbl_kernel_choice_empty(settings,
                                       settings->kernel == SBL_LINEAR ? 1 : settings->length_scale);
     if (choice->length_scale == 0) {
-        state.problem = sbl_kernel_pose(env, settings, *sample, function,
-                                        rows_for_length_scale(settings, sample), true);
-        state.problem.settings.tolerance = fmax(settings->tolerance, ROUGH_TOLERANCE);
+        pose(&state, settings, sample, function, n_trial_rows, TRIAL_TOLERANCE);
         status = choose_length_scale(&state, spread, choice);
         sbl_kernel_problem_free(env, &state.problem);
     }
     if (status == SBL_OK) {
-        state.problem = sbl_kernel_pose(env, settings, *sample, function,
-                                        rows_for_centers(settings, sample), true);
-        status = choose_centers(&state, choice);
+        /* Where the best trial has seen all that there is, its priors only need to settle. */
+        bool seen = choice->n_offered == state.n_candidates && n_trial_rows == n_rows;
+
+        pose(&state, settings, sample, function, n_rows, DEFAULT_TOLERANCE);
+        status = seen ? offer(&state, choice->n_offered, choice->n_offered, choice)
+                      : choose_centers(&state, choice);
         sbl_kernel_problem_free(env, &state.problem);
     }
     sbl_free(env, state.candidates);
@@ -231,8 +243,6 @@ sbl_status sbl_kernel_search(const sbl_env *env, sbl_settings settings, sbl_samp
     int n_rows = rows_for_centers(&settings, &sample);
     sbl_table *table = &sample.table;
 
-    if (settings.tolerance == 0)
-        settings.tolerance = DEFAULT_TOLERANCE;
     if (settings.standardize)
         function.grid = GRID * (settings.length_scale > 0 ? fmin(settings.length_scale, 1) : 1);
     table->y = SBL_COPY(env, double, table->y, n_rows);
