@@ -53,6 +53,10 @@ def two_processes(bench: Bench, name: str, problem: Problem, serial: Timing) -> 
     scan = {"a plain scan in two": bench.query(SCAN, max_parallel_workers_per_gather=1)}
     rivals: dict[str, Timing | None] = {"one process": serial}
     bench.compare(f"two processes {name}", parallel, rivals, faster=1.7, also={**scan})
+    # Above, only the worker is a new process. Here the one process is new too.
+    parallel = bench.first_query(FIT, max_parallel_workers_per_gather=1)
+    rivals = {"one process": bench.first_query(FIT)}
+    bench.compare(f"two processes {name}, in a new session", parallel, rivals, faster=1.7)
 
 
 def memory(bench: Bench, name: str, serial: Timing) -> None:

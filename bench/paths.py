@@ -6,25 +6,42 @@ query that reads the same input, for paths that no peer has.
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from runner import Bench, Timing, peers
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from support import Problem, linear_problem
 
+Columns = dict[str, NDArray[Any]]
+
 FIT = "SELECT (sbl_fit(x, y)).n_rows FROM t"
+ROW_FIT = "SELECT (sbl_fit(t, 'y')).n_rows FROM t"
+GROUPED_FIT = "SELECT count(fit) FROM (SELECT sbl_fit(x, y) AS fit FROM t GROUP BY g) fits"
+PREDICT = "SELECT sum(sbl_predict(m, x) + y) FROM t, model"
 SCAN = "SELECT sum(x[1] + y) FROM t"
 PEER_SECONDS = 8
 
 
-def beside_peers(bench: Bench, name: str, problem: Problem, query: str = FIT) -> Timing:
+def store(bench: Bench, table: str, query: str) -> None:
+    bench.db.execute(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS {query}")
+    bench.settle(table)
+
+
+def time_peers(bench: Bench, name: str, problem: Problem) -> dict[str, Timing | None]:
     x, y, _ = problem
-    rivals = {
+    return {
         "ARDRegression": bench.peer(f"ard {name}", partial(peers.ard, x, y), PEER_SECONDS),
         "fastrvm": bench.peer(f"fastrvm {name}", partial(peers.fastrvm, x, y), PEER_SECONDS),
     }
+
+
+def beside_peers(bench: Bench, name: str, problem: Problem, query: str = FIT) -> Timing:
+    rivals = time_peers(bench, name, problem)
     ours = bench.query(query)
-    bench.compare(name, ours, rivals, faster=1)
+    also: dict[str, Timing | None] = {"count(*)": bench.query("SELECT count(*) FROM t")}
+    bench.compare(name, ours, rivals, faster=1, also=also if problem.x.shape[1] < 5 else None)
     return ours
 
 
@@ -73,28 +90,79 @@ def tiny(bench: Bench) -> None:
     bench.compare("20 x 3, one query", bench.query(FIT), {**floor}, also=also)
 
     bench.load("t", g=np.arange(20 * count) % count, x=x, y=y)
-    grouped = "SELECT count(fit) FROM (SELECT {} AS fit FROM t GROUP BY g) fits"
     groups = [(x[g::count].copy(), y[g::count].copy()) for g in range(count)]
     loop = bench.peer("fastrvm groups", lambda: [peers.fastrvm(*g) for g in groups], PEER_SECONDS)
     bench.compare(
         "100,000 groups of 20 x 3",
-        bench.query(grouped.format("sbl_fit(x, y)")),
+        bench.query(GROUPED_FIT),
         {"fastrvm": loop},
         faster=1,
-        also={"regr_slope": bench.query(grouped.format("regr_slope(y, x[1])"))},
+        also={
+            "regr_slope": bench.query(GROUPED_FIT.replace("sbl_fit(x, y)", "regr_slope(y, x[1])"))
+        },
     )
 
 
+def tenfold(bench: Bench, name: str, query: str, columns: Columns) -> Timing:
+    """Times a query on a tenth of the rows, and on all of them, which it leaves in the table."""
+    bench.load("t", **{key: values[: len(values) // 10] for key, values in columns.items()})
+    tenth = bench.query(query)
+    bench.load("t", **columns)
+    whole = bench.query(query)
+    bench.compare(f"ten times the rows: {name}", whole, {"a tenth": tenth}, within=12)
+    return whole
+
+
 def growth(bench: Bench) -> None:
-    name = "10,000,000 x 10"
-    if not bench.wants(name):
+    if bench.wants(name := "10,000,000 x 10"):
+        problem = linear_problem(10_000_000, 10, 3)
+        tenfold(bench, name, FIT, {"x": problem.x, "y": problem.y})
+        serial = beside_peers(bench, name, problem)
+        parallel = bench.query(FIT, max_parallel_workers_per_gather=1)
+        bench.compare(f"two processes {name}", parallel, {"one process": serial}, faster=1.7)
+    if not bench.wants("ten times the rows"):
         return
-    problem = linear_problem(10_000_000, 10, 3)
-    bench.load("t", x=problem.x[:1_000_000], y=problem.y[:1_000_000])
-    tenth = bench.query(FIT)
-    bench.load("t", x=problem.x, y=problem.y)
-    whole = beside_peers(bench, name, problem)
-    bench.check(f"{name}, time over a tenth's", whole.seconds / tenth.seconds, at_most=12)
+    x, y, _ = linear_problem(2_000_000, 10, 3)
+    rng = np.random.default_rng(1)
+    named = {f"x{j}": x[:, j] for j in range(10)}
+    fits: list[tuple[str, str, Columns]] = [
+        ("row form", ROW_FIT, named | {"y": y}),
+        ("groups of 200", GROUPED_FIT, {"g": np.arange(len(y)) // 200, "x": x, "y": y}),
+        ("2 classes", FIT.replace("fit", "fit_classifier"), {"x": x, "y": y > 0}),
+        ("counts", FIT.replace("fit", "fit_poisson"), {"x": x, "y": rng.poisson(np.exp(y / 4))}),
+    ]
+    for name, query, columns in fits:
+        tenfold(bench, f"2,000,000 x 10, {name}", query, columns)
+
+
+def plain_columns(bench: Bench) -> None:
+    """The ways in which a query can hand over a table's own columns."""
+    if not bench.wants("1,000,000 x 10 columns"):
+        return
+    problem = linear_problem(1_000_000, 10, 3)
+    named = {f"x{j}": problem.x[:, j] for j in range(10)}
+    bench.load("t", g=np.arange(1_000_000) % 4, **named, y=problem.y)
+    bench.db.execute(
+        "DROP TABLE IF EXISTS parts; CREATE TABLE parts (LIKE t) PARTITION BY LIST (g)"
+    )
+    for g in range(4):
+        bench.db.execute(f"CREATE TABLE part{g} PARTITION OF parts FOR VALUES IN ({g})")
+    bench.db.execute("INSERT INTO parts TABLE t")
+    bench.settle("parts")
+    listed = ", ".join(named)
+    row = """sbl_fit(t, 'y', '{"exclude": ["g"]}')"""
+    queries = {
+        "ARRAY[...]": f"SELECT (sbl_fit(ARRAY[{listed}], y)).n_rows FROM t",
+        "row form": f"SELECT ({row}).n_rows FROM t",
+        "row form of a subquery": f"{ROW_FIT[:-1]}(SELECT {listed}, y FROM t) t",
+        "row form of 4 partitions": f"SELECT ({row}).n_rows FROM parts t",
+        "row form beside count(*)": f"SELECT ({row}).n_rows, count(*) FROM t",
+        "row form in 4 groups": f"SELECT ({row}).n_rows FROM t GROUP BY g",
+    }
+    rivals = time_peers(bench, "1,000,000 x 10 columns", problem)
+    for name, query in queries.items():
+        bench.compare(f"1,000,000 x 10 columns, {name}", bench.query(query), rivals, faster=1)
+    bench.db.execute("DROP TABLE parts")
 
 
 def element_types(bench: Bench) -> None:
@@ -103,18 +171,17 @@ def element_types(bench: Bench) -> None:
     x, y, weights = linear_problem(200_000, 20, 5)
     problem = Problem(np.round(x * 1000), y, weights)
     bench.load("source", x=problem.x, y=y)
+    rivals = time_peers(bench, "200,000 x 20", problem)
     elements = ", ".join(f"x[{j}]::numeric * 0.001 AS x{j}" for j in range(1, 21))
-    tables = {f"{kind}[]": f"x::{kind}[] AS x" for kind in ("real", "int", "numeric")}
-    for kind, columns in (tables | {"numeric columns": elements}).items():
-        bench.db.execute("DROP TABLE IF EXISTS t")
-        bench.db.execute(f"CREATE TABLE t AS SELECT {columns}, y FROM source")
-        bench.settle("t")
+    arrays = {f"{kind}[]": f"x::{kind}[] AS x" for kind in ("real", "int", "numeric")}
+    for kind, columns in (arrays | {"numeric columns": elements}).items():
+        store(bench, "t", f"SELECT {columns}, y FROM source")
         name = f"200,000 x 20, {kind}"
-        beside_peers(bench, f"{name}, row form", problem, "SELECT (sbl_fit(t, 'y')).n_rows FROM t")
-        if kind in tables:
-            # PostgreSQL casts the array to float8[] before the aggregate sees it.
-            cast = {"the cast alone": bench.query("SELECT count(x::float8[]) FROM t")}
-            bench.compare(f"{name}, array form", bench.query(FIT), {**cast})
+        bench.compare(f"{name}, row form", bench.query(ROW_FIT), rivals, faster=1)
+        if kind in arrays:
+            bench.compare(f"{name}, array form", bench.query(FIT), rivals, faster=1)
+            store(bench, "model", "SELECT sbl_fit(x, y) AS m FROM t")
+            beside_floor(bench, f"{name}, sbl_predict", PREDICT, SCAN, "a scan")
 
 
 def forms(bench: Bench) -> None:
@@ -125,12 +192,10 @@ def forms(bench: Bench) -> None:
     rng = np.random.default_rng(1)
     ids, groups, weights = np.arange(rows), rng.integers(1000, size=rows), rng.uniform(1, 2, rows)
     bench.load("t", id=ids, g=groups, w=weights, x=problem.x, y=problem.y)
-    for table, query in {
-        "model": "SELECT sbl_fit(x, y) AS m FROM t",
-        "models": "SELECT g, sbl_fit(x, y) AS m, sbl_stats_agg(x, y) AS s FROM t GROUP BY g",
-    }.items():
-        bench.db.execute(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS {query}")
-        bench.settle(table)
+    store(bench, "model", "SELECT sbl_fit(x, y) AS m FROM t")
+    store(
+        bench, "models", "SELECT g, sbl_fit(x, y) AS m, sbl_stats_agg(x, y) AS s FROM t GROUP BY g"
+    )
 
     for name, call in {
         "weighted": "sbl_fit(x, y, w, '{}')",
@@ -182,6 +247,33 @@ def forms(bench: Bench) -> None:
             "SELECT count(s::text) FROM models",
             "their text",
         ),
+        *[
+            (
+                f"{name}, 1,000 statistics",
+                f"SELECT count({call}) FROM models",
+                "SELECT count(s::text) FROM models",
+                "their text",
+            )
+            for name, call in [
+                ("sbl_solve", "sbl_solve(s)"),
+                ("+", "s + s"),
+                ("sbl_decay", "sbl_decay(s, 0.5)"),
+            ]
+        ],
+        (
+            "sbl_log_mass",
+            "SELECT sbl_log_mass(x, y, array_fill(1, '{30}'), 1, 0, 0) FROM t",
+            SCAN,
+            "a scan",
+        ),
+        *[
+            (call.split("(")[0], f"SELECT sum({call}) FROM t", "SELECT sum(exp(y)) FROM t", "exp")
+            for call in (
+                "sbl_prior(y, 1, 1)",
+                "sbl_prior_bound(y, 1, 1, 1)",
+                "sbl_prior_gamma(y, 1, 1)",
+            )
+        ],
         (
             "sbl_weights, 1,000 models",
             "SELECT count(*) FROM models, sbl_weights(m)",
@@ -219,8 +311,7 @@ def classes_and_counts(bench: Bench) -> None:
         peer = bench.peer(name, lambda: lasso.fit(some, labels).n_iter_, PEER_SECONDS)
         ours = bench.query("SELECT (sbl_fit_classifier(x, y)).n_rows FROM t")
         bench.compare(name, ours, {"L1 LogisticRegression": peer}, faster=1)
-        bench.db.execute("DROP TABLE IF EXISTS model")
-        bench.db.execute("CREATE TABLE model AS SELECT sbl_fit_classifier(x, y) AS m FROM t")
+        store(bench, "model", "SELECT sbl_fit_classifier(x, y) AS m FROM t")
         query = "SELECT count(sbl_probabilities(m, x)) FROM t, model"
         beside_floor(bench, "sbl_probabilities, 20 classes", query, SCAN, "a scan")
     if bench.wants(name := "Poisson, 50,000 x 30"):
@@ -232,5 +323,5 @@ def classes_and_counts(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    for part in (shapes, tiny, growth, element_types, forms, classes_and_counts):
+    for part in (shapes, tiny, growth, plain_columns, element_types, forms, classes_and_counts):
         part(bench)

@@ -36,6 +36,11 @@ def duration(timing: Row) -> str:
     return text if timing["finished"] else f"over {text}"
 
 
+def memory(megabytes: float) -> str:
+    """NaN is a peak that was not measured."""
+    return f"{megabytes:.0f} MB" if megabytes >= 1 else "<1 MB" if megabytes < 1 else ""
+
+
 def is_bound(row: Row) -> bool:
     """Whether the ratio is against a peer that was stopped."""
     seconds = row["speedup"] * row["timings"]["sbl"]["seconds"]
@@ -63,7 +68,7 @@ def table(rows: list[Row]) -> str:
         cells = [
             re.sub(r"(?<=[\d)]) x ", " × ", row["workload"]),
             duration(ours),
-            f"{ours['peak_mb']:.0f} MB" if ours["peak_mb"] >= 1 else "<1 MB",
+            memory(ours["peak_mb"]),
             others,
             ratio(row),
             f"{aim:.3g}×" if aim else "",

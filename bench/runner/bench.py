@@ -6,13 +6,14 @@ import math
 import pickle
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 from support import ROOT, Server
 
-from runner.measure import Timing, measure_peer, measure_query
+from runner.measure import Timing, measure_peer, measure_query, timed
 
 RESULTS = ROOT / "build/bench"
 VERDICTS = {True: "met", False: "MISSED", None: ""}
@@ -60,6 +61,15 @@ class Bench:
             db.execute("LOAD 'sbl'")
             db.set(**settings)
             return measure_query(db, query, self._arguments.repeats)
+
+    def first_query(self, query: str, **settings: object) -> Timing:
+        """Times a query as the first of its session, which loads sbl and maps the table's pages."""
+        times = []
+        for _ in range(max(5, self._arguments.repeats)):
+            with Server().connect(options=self._options) as db:
+                db.set(**settings)
+                times.append(timed(partial(db.execute, query))[0])
+        return Timing(min(times), math.nan)
 
     def peer(self, key: str, work: Callable[[], Any], timeout: float = 600) -> Timing | None:
         """Times a peer, or gives None under --peers skip. `key` names both peer and workload."""
