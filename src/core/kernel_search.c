@@ -24,12 +24,18 @@
 #define NARROWEST_POLYNOMIAL 0.25
 /* In nats. Between length scales that predict equally well, it favours the smaller model. */
 #define CENTER_PRICE 1.0
+/*
+ * A few rows hardly tell length scales apart, so one pays the square of its doublings or halvings
+ * from the spread, up to this many nats.
+ */
+#define MOST_SCALE_PRICE 4.0
 /* The search gives up once a row's merit is this far below the best: 15% more squared error. */
 #define HOPELESS_MERIT 0.07
 
 typedef struct search {
     const sbl_env *env;
     sbl_kernel_problem problem;
+    double spread;   /* see sbl_kernel_search */
     int *candidates; /* rows of the sample */
     int n_candidates;
 } search;
@@ -72,7 +78,7 @@ static sbl_status offer(search *state, int first, int end, sbl_kernel_choice *ch
     sbl_kernel_problem *problem = &state->problem;
 
     choice->n_offered = SBL_MIN(end, state->n_candidates);
-    problem->bold = first < end;
+    problem->bold = first < choice->n_offered;
     sbl_kernel_choice_offer(env, choice, state->candidates + first, choice->n_offered - first);
     problem->function.length_scale = choice->length_scale;
 
@@ -84,7 +90,8 @@ static sbl_status offer(search *state, int first, int end, sbl_kernel_choice *ch
 
     sbl_points_free(env, &points);
     sbl_kernel_choice_prune(choice);
-    choice->merit -= CENTER_PRICE * choice->count;
+    choice->merit -= CENTER_PRICE * choice->count +
+        fmin(pow(log2(choice->length_scale / state->spread), 2), MOST_SCALE_PRICE);
     return status;
 }
 
@@ -123,12 +130,12 @@ static outcome challenge(search *state, double length_scale, int n_candidates,
 }
 
 /* Kernels narrower than half the gap between neighbouring centres no longer overlap. */
-static double narrowest_scale(const search *state, double spread)
+static double narrowest_scale(const search *state)
 {
     const sbl_kernel_problem *problem = &state->problem;
 
     if (problem->function.kind == SBL_POLYNOMIAL)
-        return NARROWEST_POLYNOMIAL * spread;
+        return NARROWEST_POLYNOMIAL * state->spread;
 
     sbl_points points =
         sbl_rows_points(state->env, &problem->table, &problem->function, state->candidates,
@@ -136,14 +143,14 @@ static double narrowest_scale(const search *state, double spread)
     double spacing = sbl_points_spacing(state->env, &problem->function, &points);
 
     sbl_points_free(state->env, &points);
-    return fmax(spacing / 2, NARROWEST_SCALE * spread);
+    return fmax(spacing / 2, NARROWEST_SCALE * state->spread);
 }
 
 /* Halves the length scale while that may help, and then looks on both sides of the best. */
-static sbl_status choose_length_scale(search *state, double spread, sbl_kernel_choice *best)
+static sbl_status choose_length_scale(search *state, sbl_kernel_choice *best)
 {
-    double narrowest = narrowest_scale(state, spread);
-    double length_scale = WIDEST_SCALE * spread;
+    double narrowest = narrowest_scale(state);
+    double length_scale = WIDEST_SCALE * state->spread;
 
     while (challenge(state, length_scale, TRIAL_BATCH, best) != HOPELESS &&
            best->merit < INFINITY && length_scale / 2 > 0.999 * narrowest)
@@ -187,7 +194,7 @@ static sbl_status choose(const sbl_env *env, const sbl_settings *settings, const
 {
     int n_rows = rows_for_centers(settings, sample);
     int n_trial_rows = rows_for_length_scale(settings, sample);
-    search state = {.env = env};
+    search state = {.env = env, .spread = spread};
     sbl_status status = SBL_OK;
 
     state.candidates =
@@ -197,7 +204,7 @@ static sbl_status choose(const sbl_env *env, const sbl_settings *settings, const
                                       settings->kernel == SBL_LINEAR ? 1 : settings->length_scale);
     if (choice->length_scale == 0) {
         pose(&state, settings, sample, function, n_trial_rows, TRIAL_TOLERANCE);
-        status = choose_length_scale(&state, spread, choice);
+        status = choose_length_scale(&state, choice);
         sbl_kernel_problem_free(env, &state.problem);
     }
     if (status == SBL_OK) {
