@@ -24,6 +24,13 @@ sbl_kernel_problem sbl_kernel_pose(const sbl_env *env, const sbl_settings *setti
                                    int n_rows, bool discounted);
 void sbl_kernel_problem_free(const sbl_env *env, sbl_kernel_problem *problem);
 
+/* Whether a model has a fallback. Polynomial and linear kernels are left to extrapolate. */
+static inline bool sbl_kernel_falls_back(const sbl_kernel_problem *problem, int n_centers)
+{
+    return sbl_kernel_uses_distance(problem->function.kind) && problem->settings.intercept &&
+           n_centers > 0;
+}
+
 /* Candidates to be centres, and their prior variances. */
 typedef struct sbl_kernel_choice {
     double length_scale;

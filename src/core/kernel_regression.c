@@ -22,6 +22,8 @@
 #define ROWS_PER_CROWDED_CENTER 3
 #define CROWDED_PRICE 1.0
 
+/* A kernel value below this says that a row is far from the centre. */
+#define ISOLATED 1e-9
 /* See judge(). */
 #define JUDGED_ROWS 50000
 /* With this many centres for each row, the rows say nothing about the error between them. */
@@ -162,6 +164,16 @@ typedef struct error_sums {
     double claimed;  /* predictive variances */
 } error_sums;
 
+/* Whether no centre reaches a row, apart from one on the row itself. */
+static bool is_isolated(const double *features, int count)
+{
+    for (int k = 0; k < count; k++) {
+        if (features[k] > ISOLATED && features[k] < 1)
+            return false;
+    }
+    return true;
+}
+
 static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
                        const sbl_points *centers, const sbl_posterior *posterior, int first,
                        error_sums *sums)
@@ -171,12 +183,16 @@ static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
     int size = centers->count;
     double *features = SBL_NEW(env, double, 2 * (size_t)size * n_rows);
     double *spread = features + (size_t)size * n_rows;
+    bool falls_back = sbl_kernel_falls_back(problem, size);
+    bool isolated[SBL_KERNEL_BLOCK_ROWS];
 
     sbl_kernel_block(env, &problem->function, centers, table->x + (size_t)first * table->n_features,
                      n_rows, features, size);
-    for (size_t row = 0; row < (size_t)n_rows; row++)
+    for (size_t row = 0; row < (size_t)n_rows; row++) {
+        isolated[row] = falls_back && is_isolated(features + row * size, size);
         for (int k = 0; k < size; k++)
             features[row * size + k] -= posterior->pivot[k];
+    }
     if (size > 0)
         sbl_gemm(env, false, false, size, n_rows, size, 1, posterior->covariance, size, features,
                  size, 0, spread, size);
@@ -185,19 +201,21 @@ static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
 
     for (size_t row = 0; row < (size_t)n_rows; row++) {
         double weight = table->weights[first + row];
-        double error = table->y[first + row] - at_pivot;
+        double deviation = table->y[first + row] - at_pivot; /* from the mean, given an intercept */
+        double error = deviation;
         double variance = posterior->pivot_variance;
 
         for (int k = 0; k < size; k++) {
             error -= features[row * size + k] * posterior->weights[posterior->relevant[k]];
             variance += features[row * size + k] * spread[row * size + k];
         }
-
-        double leverage =
-            fmin(problem->left_out[first + row] * variance / posterior->noise_variance, 0.999);
-
+        error /=
+            1 - fmin(problem->left_out[first + row] * variance / posterior->noise_variance, 0.999);
+        /* Left out, such a row would get the mean and not the intercept, unless that suits it. */
+        if (isolated[row])
+            error = fmin(fabs(error), fabs(deviation));
         sums->weight += weight;
-        sums->left_out += weight * error * error / ((1 - leverage) * (1 - leverage));
+        sums->left_out += weight * error * error;
         sums->claimed += weight * (posterior->noise_variance + variance);
     }
     sbl_free(env, features);

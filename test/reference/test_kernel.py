@@ -332,6 +332,18 @@ def test_rows_with_a_rare_value_stay_within_reach_of_the_centers(db):
     assert np.mean((db.predict(model, x[rare]).mean - y[rare]) ** 2) < 0.5 * y.var()
 
 
+@pytest.mark.parametrize("far", [[999999], [-1e15, 1e9, 1e9, 500]])
+def test_a_few_far_values_do_not_hide_an_input(db, far):
+    x, y = wavy(700, seed=26)
+    spoilt = x[:300].copy()
+    spoilt[: len(far), 0] = far
+    clean, found = (
+        np.mean((db.predict(db.fit(rows, y[:300], kernel="rbf"), x[300:]).mean - y[300:]) ** 2)
+        for rows in (x[:300], spoilt)
+    )
+    assert found < 1.3 * clean < 0.2 * y.var()
+
+
 def test_a_fit_that_needs_many_centers_draws_on_later_candidates(db):
     x, y = friedman(3500, seed=24)
     options = {"kernel": "rbf", "length_scale": 0.9, "standardize": False, "tolerance": 0.1}
