@@ -29,7 +29,7 @@ class Bench:
         self._arguments = arguments
         self._options = "-c search_path=bench,public -c max_parallel_workers_per_gather=0"
         self.db = Server().connect(options=self._options)
-        self.db.execute("CREATE SCHEMA bench")
+        self.db.execute("CREATE SCHEMA bench; CREATE EXTENSION pg_prewarm SCHEMA bench")
 
     def close(self) -> None:
         self.db.execute("DROP SCHEMA bench CASCADE")
@@ -54,6 +54,10 @@ class Bench:
     def settle(self, table: str) -> None:
         """Leaves a new table as autovacuum would, so that no timed scan pays for its loading."""
         self.db.execute(f"VACUUM (FREEZE, ANALYZE) {table}")
+        # A scan alone would not keep a table of over a quarter of shared_buffers in them.
+        self.db.execute(
+            "SELECT pg_prewarm(oid) FROM pg_class WHERE oid = %s::regclass AND relkind = 'r'", [table]
+        )
 
     def query(self, query: str, **settings: object) -> Timing:
         """Times a whole query, in a new backend so that its peak memory is its own."""
