@@ -107,6 +107,13 @@ def automatic(bench: Bench, name: str, n_rows: int) -> None:
     bench.check(f"{name}, test MSE", squared_error(bench), vectors=vectors(bench))
 
 
+def ten_classes(bench: Bench, name: str) -> None:
+    rng = np.random.default_rng(0)
+    y = rng.integers(10, size=1_000)
+    bench.load("t", x=rng.standard_normal((10, 20))[y] + rng.standard_normal((len(y), 20)), y=y)
+    bench.compare(name, timed_fit(bench, "sbl_fit_classifier", '{"kernel": "rbf"}'), {})
+
+
 def prediction(bench: Bench, name: str) -> None:
     x, y = friedman(1_000, seed=1_000)
     bench.load("t", x=x, y=y)
@@ -117,6 +124,8 @@ def prediction(bench: Bench, name: str) -> None:
     peer = bench.peer(name, lambda: model.predict(x).sum())
     ours = bench.query("SELECT sum(sbl_predict(m, x)) FROM t, model")
     bench.compare(name, ours, {"fastrvm": peer}, faster=2)
+    ours = bench.query("SELECT sum((sbl_predict_interval(m, x)).sd) FROM t, model")
+    bench.compare(f"{name}, with intervals", ours, {})
 
 
 def run(bench: Bench) -> None:
@@ -131,6 +140,8 @@ def run(bench: Bench) -> None:
     for n_rows in [1_000, 8_000][sizes]:
         if bench.wants(name := f"automatic length scale {n_rows:,}"):
             automatic(bench, name, n_rows)
+    if bench.wants(name := "automatic length scale 1,000, ten classes"):
+        ten_classes(bench, name)
     if bench.wants(name := "kernel predict"):
         prediction(bench, name)
     if bench.wants(name := "many rows"):

@@ -24,8 +24,8 @@
 
 /* A kernel value below this says that a row is far from the centre. */
 #define ISOLATED 1e-9
-/* See judge(). */
-#define JUDGED_ROWS 50000
+/* With more rows, leaving one out gives the predictive variance, at the cost of another fit. */
+#define MOST_ROWS_LEFT_OUT 50000
 /* With this many centres for each row, the rows say nothing about the error between them. */
 #define INTERPOLATING_SHARE 0.75
 
@@ -158,12 +158,6 @@ static void solve(const sbl_env *env, const sbl_kernel_problem *problem, sbl_des
     sbl_solution_evaluate(env, design, search.noise_variance, 1, solution);
 }
 
-typedef struct error_sums {
-    double weight;
-    double left_out; /* squared errors, with each row left out of the posterior in turn */
-    double claimed;  /* predictive variances */
-} error_sums;
-
 /* Whether no centre reaches a row, apart from one on the row itself. */
 static bool is_isolated(const double *features, int count)
 {
@@ -174,9 +168,9 @@ static bool is_isolated(const double *features, int count)
     return true;
 }
 
-static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
-                       const sbl_points *centers, const sbl_posterior *posterior, int first,
-                       error_sums *sums)
+/* The weighted squared errors of a block of rows, each left out of the posterior in turn. */
+static double block_errors(const sbl_env *env, const sbl_kernel_problem *problem,
+                           const sbl_points *centers, const sbl_posterior *posterior, int first)
 {
     const sbl_table *table = &problem->table;
     int n_rows = SBL_MIN(SBL_KERNEL_BLOCK_ROWS, table->n_rows - first);
@@ -198,9 +192,9 @@ static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
                  size, 0, spread, size);
 
     double at_pivot = sbl_posterior_mean(posterior, posterior->pivot);
+    double sum = 0;
 
     for (size_t row = 0; row < (size_t)n_rows; row++) {
-        double weight = table->weights[first + row];
         double deviation = table->y[first + row] - at_pivot; /* from the mean, given an intercept */
         double error = deviation;
         double variance = posterior->pivot_variance;
@@ -214,11 +208,41 @@ static void add_errors(const sbl_env *env, const sbl_kernel_problem *problem,
         /* Left out, such a row would get the mean and not the intercept, unless that suits it. */
         if (isolated[row])
             error = fmin(fabs(error), fabs(deviation));
-        sums->weight += weight;
-        sums->left_out += weight * error * error;
-        sums->claimed += weight * (posterior->noise_variance + variance);
+        sum += table->weights[first + row] * error * error;
     }
     sbl_free(env, features);
+    return sum;
+}
+
+static double left_out_errors(const sbl_env *env, const sbl_kernel_problem *problem,
+                              const sbl_kernel_choice *choice, const sbl_posterior *posterior)
+{
+    int *rows = SBL_NEW(env, int, posterior->n_relevant);
+    double sum = 0;
+
+    for (int k = 0; k < posterior->n_relevant; k++)
+        rows[k] = choice->rows[posterior->relevant[k]];
+
+    sbl_points centers =
+        sbl_rows_points(env, &problem->table, &problem->function, rows, posterior->n_relevant);
+
+    for (int first = 0; first < problem->table.n_rows; first += SBL_KERNEL_BLOCK_ROWS)
+        sum += block_errors(env, problem, &centers, posterior, first);
+    sbl_points_free(env, &centers);
+    sbl_free(env, rows);
+    return sum;
+}
+
+/* Over the rows, whose leverages add up to the number of well determined weights (MacKay, 1992). */
+static double mean_predictive_variance(const sbl_design *design, const sbl_posterior *posterior)
+{
+    size_t size = posterior->n_relevant;
+    double determined = design->intercept;
+
+    for (size_t k = 0; k < size; k++)
+        determined +=
+            1 - posterior->covariance[k * (size + 1)] / posterior->gamma[posterior->relevant[k]];
+    return posterior->noise_variance * (1 + determined / design->weight);
 }
 
 typedef struct verdict {
@@ -239,25 +263,11 @@ static verdict judge(const sbl_env *env, const sbl_kernel_problem *problem,
     if (posterior->noise_variance == 0)
         return (verdict){INFINITY, 0};
 
-    int *rows = SBL_NEW(env, int, posterior->n_relevant);
-    error_sums sums = {0};
-    int first = 0;
-
-    for (int k = 0; k < posterior->n_relevant; k++)
-        rows[k] = choice->rows[posterior->relevant[k]];
-
-    sbl_points centers =
-        sbl_rows_points(env, &problem->table, &problem->function, rows, posterior->n_relevant);
-
-    for (; first < SBL_MIN(problem->table.n_rows, JUDGED_ROWS); first += SBL_KERNEL_BLOCK_ROWS)
-        add_errors(env, problem, &centers, posterior, first, &sums);
-    sbl_points_free(env, &centers);
-    sbl_free(env, rows);
-
     double share = posterior->n_relevant / problem->n_independent;
-    double claimed = sums.claimed / sums.weight;
-    /* The error of a sample of the rows is too rough to set against the noise of them all. */
-    double left_out = first < problem->table.n_rows ? claimed : sums.left_out / sums.weight;
+    double claimed = mean_predictive_variance(design, posterior);
+    double left_out = problem->table.n_rows > MOST_ROWS_LEFT_OUT
+                          ? claimed
+                          : left_out_errors(env, problem, choice, posterior) / design->weight;
     double at_worst = design->target.norm * design->target.norm / design->weight;
     double exponent = 2 + fmin(choice->n_offered / problem->n_independent, 1);
     double expected = share < INTERPOLATING_SHARE ? left_out * pow(1 - share, -exponent) : at_worst;
