@@ -71,10 +71,26 @@ def speed(bench: Bench, rows: int, features: int, classes: int) -> None:
     if rows > features and not set(range(1, 11)) <= set(ours.value[0][0]):
         raise RuntimeError(f"the fit of {name} missed a true feature")
     rivals = {peer: bench.peer(f"{peer} {name}", work, PEER_SECONDS)}
-    bench.compare(f"fit {name}", ours, rivals, faster=1 if classes else None)
+    bench.compare(f"fit {name}", ours, rivals, faster=1)
     if classes == 2:
         rival = bench.peer(f"fastrvm {name}", partial(fastrvm, x, y), PEER_SECONDS)
         bench.compare(f"fit {name}, beside fastrvm", ours, {"fastrvm": rival}, faster=10)
+
+
+def probabilities(bench: Bench, rows: int, features: int, classes: int) -> None:
+    rows //= 10 if bench.small else 1
+    name = f"sbl_probabilities, {classes} classes, {rows:,} x {features:,}"
+    if not bench.wants(name):
+        return
+    x, y = class_problem(rows, features, 10, classes)
+    bench.load("t", x=x, y=y)
+    bench.db.execute("DROP TABLE IF EXISTS model")
+    bench.db.execute("CREATE TABLE model AS SELECT sbl_fit_classifier(x, y) AS m FROM t")
+    bench.db.execute("ANALYZE model")
+    ours = bench.query("SELECT count(sbl_probabilities(m, x)) FROM t, model")
+    fitted = LogisticRegression().fit(x[:2_000], y[:2_000])
+    peer = bench.peer(f"predict_proba {name}", lambda: fitted.predict_proba(x)[0])
+    bench.compare(name, ours, {"predict_proba, which takes the weights as certain": peer})
 
 
 def read_table(bench: Bench, name: str) -> tuple[Array, Labels] | None:
@@ -168,6 +184,8 @@ def run(bench: Bench) -> None:
     speed(bench, 500, 5_000, 2)
     speed(bench, 20_000, 50, 20)
     speed(bench, 100_000, 100, 0)
+    probabilities(bench, 100_000, 30, 2)
+    probabilities(bench, 100_000, 30, 20)
     log_loss(bench)
     for problem in SELECTION:
         selection(bench, *problem)

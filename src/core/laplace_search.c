@@ -21,6 +21,8 @@
 /* The share by which the dispersion may be off, and how often one mode may estimate it. */
 #define DISPERSION_TOLERANCE 1e-3
 #define MOST_DISPERSION_STEPS 20
+/* Noise features lower the dispersion too, so a second start must divide it by this. */
+#define DECISIVE_FALL 4
 
 void sbl_adopt_mode(sbl_laplace_search *search, sbl_mode mode)
 {
@@ -239,12 +241,16 @@ static void try_full_start(sbl_laplace_search *search)
 
     double to_beat = priced_evidence(search) + ROUGH_TOLERANCE;
     double dispersion = search->likelihood->dispersion;
+    double enough = dispersion / DECISIVE_FALL;
     sbl_mode first = search->mode;
 
     search->mode = (sbl_mode){0};
     sbl_adopt_mode(search, full);
-    climb_and_settle(search);
-    if (search->converged && priced_evidence(search) > to_beat) {
+    find_mode(search, ROUGH_TOLERANCE, MOST_DRIFT);
+    if (search->likelihood->dispersion < enough)
+        climb_and_settle(search);
+    if (search->converged && search->likelihood->dispersion < enough &&
+        priced_evidence(search) > to_beat) {
         sbl_mode_free(search->env, &first);
         return;
     }
