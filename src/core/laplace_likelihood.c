@@ -8,26 +8,34 @@
 /* From this many terms, a Hessian costs several gradients. */
 #define COSTLY_HESSIAN 32
 
-int sbl_predictor_start(const sbl_likelihood *likelihood, const sbl_mode *mode, int predictor)
+sbl_likelihood sbl_likelihood_create(sbl_laplace_table *table, int n_classes)
 {
-    int k = 0;
+    sbl_law law = sbl_law_create(table, n_classes);
+    sbl_likelihood likelihood = {
+        .env = table->env,
+        .table = table,
+        .law = law,
+        .n_features = table->n_features,
+        .n_predictors = law.n_predictors,
+        .n_terms = law.n_predictors * (table->n_features + 1),
+        .weight = table->design.weight,
+    };
+    sbl_mode baseline = sbl_baseline_mode(&likelihood);
+    sbl_walk walk = sbl_walk_start(&likelihood, &baseline);
 
-    while (k < mode->size && mode->terms[k] < predictor * (likelihood->n_features + 1))
-        k++;
-    return k;
+    while (sbl_walk_next(&walk))
+        continue;
+    likelihood.at_baseline = walk.sums;
+    likelihood.dispersion = sbl_law_dispersion(&law, &walk.sums, baseline.size);
+    sbl_mode_free(table->env, &baseline);
+    return likelihood;
 }
 
-int sbl_flag_features(const sbl_likelihood *likelihood, const sbl_mode *mode, bool *flags)
+void sbl_likelihood_free(sbl_likelihood *likelihood)
 {
-    int count = 0;
-
-    for (int k = 0; k < mode->size; k++) {
-        int feature = sbl_term_feature(likelihood, mode->terms[k]);
-
-        count += !flags[feature] && feature < likelihood->n_features;
-        flags[feature] = true;
-    }
-    return count;
+    sbl_law_free(&likelihood->law);
+    sbl_free(likelihood->env, likelihood->known_terms);
+    sbl_free(likelihood->env, likelihood->known_gram);
 }
 
 double sbl_likelihood_rounding(const sbl_likelihood *likelihood)

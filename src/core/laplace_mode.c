@@ -15,36 +15,6 @@
 #define GUIDING_DRIFT 0.5
 #define SLOW_PROGRESS 0.25
 
-sbl_likelihood sbl_likelihood_create(sbl_laplace_table *table, int n_classes)
-{
-    sbl_law law = sbl_law_create(table, n_classes);
-    sbl_likelihood likelihood = {
-        .env = table->env,
-        .table = table,
-        .law = law,
-        .n_features = table->n_features,
-        .n_predictors = law.n_predictors,
-        .n_terms = law.n_predictors * (table->n_features + 1),
-        .weight = table->design.weight,
-    };
-    sbl_mode baseline = sbl_baseline_mode(&likelihood);
-    sbl_walk walk = sbl_walk_start(&likelihood, &baseline);
-
-    while (sbl_walk_next(&walk))
-        continue;
-    likelihood.at_baseline = walk.sums;
-    likelihood.dispersion = sbl_law_dispersion(&law, &walk.sums, baseline.size);
-    sbl_mode_free(table->env, &baseline);
-    return likelihood;
-}
-
-void sbl_likelihood_free(sbl_likelihood *likelihood)
-{
-    sbl_law_free(&likelihood->law);
-    sbl_free(likelihood->env, likelihood->known_terms);
-    sbl_free(likelihood->env, likelihood->known_gram);
-}
-
 double sbl_prior_precision(const sbl_likelihood *likelihood, const sbl_mode *mode, int k)
 {
     if (!isinf(mode->gamma[k]))
@@ -53,94 +23,6 @@ double sbl_prior_precision(const sbl_likelihood *likelihood, const sbl_mode *mod
     double bulk = likelihood->table->bulk[sbl_term_feature(likelihood, mode->terms[k])];
 
     return likelihood->dispersion * bulk * bulk / (FLAT_VARIANCE * likelihood->weight);
-}
-
-double sbl_baseline_weight(const sbl_likelihood *likelihood, int term)
-{
-    if (!sbl_is_intercept(likelihood, term))
-        return 0;
-    return likelihood->law.baseline[sbl_term_predictor(likelihood, term)] *
-           sqrt(likelihood->weight);
-}
-
-sbl_mode sbl_mode_create(const sbl_env *env, int capacity)
-{
-    return (sbl_mode){
-        .terms = SBL_NEW(env, int, capacity),
-        .gamma = SBL_NEW(env, double, capacity),
-        .weights = SBL_NEW(env, double, capacity),
-    };
-}
-
-void sbl_mode_append(sbl_mode *mode, int term, double gamma, double weight)
-{
-    mode->terms[mode->size] = term;
-    mode->gamma[mode->size] = gamma;
-    mode->weights[mode->size++] = weight;
-}
-
-void sbl_mode_free(const sbl_env *env, sbl_mode *mode)
-{
-    sbl_free(env, mode->terms);
-    sbl_free(env, mode->gamma);
-    sbl_free(env, mode->weights);
-    sbl_free(env, mode->gradient);
-    sbl_free(env, mode->gram);
-    sbl_free(env, mode->factor);
-    *mode = (sbl_mode){0};
-}
-
-sbl_mode sbl_mode_copy(const sbl_env *env, const sbl_mode *mode)
-{
-    sbl_mode copy = sbl_mode_create(env, mode->size);
-
-    for (int k = 0; k < mode->size; k++)
-        sbl_mode_append(&copy, mode->terms[k], mode->gamma[k], mode->weights[k]);
-    return copy;
-}
-
-sbl_mode sbl_mode_from_gamma(const sbl_likelihood *likelihood, const double *gamma,
-                             const double *weights)
-{
-    int size = 0;
-
-    for (int term = 0; term < likelihood->n_terms; term++)
-        size += gamma[term] > 0;
-    likelihood->env->require_memory(likelihood->env->context, 4 * sizeof(double) * size * size);
-
-    sbl_mode mode = sbl_mode_create(likelihood->env, size);
-
-    for (int term = 0; term < likelihood->n_terms; term++) {
-        if (gamma[term] > 0)
-            sbl_mode_append(&mode, term, gamma[term],
-                            weights ? weights[term] : sbl_baseline_weight(likelihood, term));
-    }
-    return mode;
-}
-
-double *sbl_mode_by_term(const sbl_likelihood *likelihood, const sbl_mode *mode)
-{
-    double *values = SBL_ZEROS(likelihood->env, double, 2 * (size_t)likelihood->n_terms);
-
-    for (int k = 0; k < mode->size; k++) {
-        values[mode->terms[k]] = mode->gamma[k];
-        values[likelihood->n_terms + mode->terms[k]] = mode->weights[k];
-    }
-    return values;
-}
-
-/* A softmax sees only differences between classes, so its first class needs no intercept. */
-sbl_mode sbl_baseline_mode(const sbl_likelihood *likelihood)
-{
-    sbl_mode mode = sbl_mode_create(likelihood->env, likelihood->n_predictors);
-
-    for (int c = likelihood->n_predictors > 1; c < likelihood->n_predictors; c++) {
-        int term = c * (likelihood->n_features + 1) + likelihood->n_features;
-
-        if (likelihood->table->design.intercept)
-            sbl_mode_append(&mode, term, INFINITY, sbl_baseline_weight(likelihood, term));
-    }
-    return mode;
 }
 
 /* Minus the log of likelihood times prior, less their constants. */

@@ -208,9 +208,9 @@ SBL_VECTORIZED static double contest_variance(sbl_classifier *classifier, int be
     half_strip of_each = {0};
     half_strip of_sum = {0};
 
+    /* Odds are against the runner-up, so that the pair that matters never underflows. */
     for (int c = 0; c < n; c++)
         second = c == best ? second : SBL_MAX(second, predictors[c]);
-        /* Against the runner-up, so that the pair that matters never underflows. */
 #pragma omp simd
     for (int c = 0; c < n; c++)
         odds[c] = sbl_vector_exp(SBL_MAX(SBL_MIN(predictors[c] - second, 100), -100));

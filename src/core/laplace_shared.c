@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The dense model is tried where it is cheap, and where rows are too few to choose weights well. */
+/* They are tried where they are cheap, and where rows are too few to choose weights well. */
 #define MOST_SHARED_WORK 2e9 /* rows × terms² */
 #define MOST_ROWS_PER_SHARED_TERM 20
 /* In nats, for each feature left out of a shared model: a near tie goes to the better predictor. */
@@ -31,12 +31,14 @@ static sbl_mode scaled_mode(sbl_likelihood *likelihood, const sbl_mode *mode, do
  * Doubles or halves the shared γ while the evidence rises, and ends at the top of a parabola. The
  * solver's update would stop far short here, as it holds the curvature fixed.
  */
-static void tune_shared_variance(sbl_likelihood *likelihood, sbl_mode *best)
+static void tune_shared_variance(sbl_likelihood *likelihood, sbl_mode *best, int *power)
 {
     double behind = NAN; /* the evidence one step back */
     int direction = 1;
 
-    for (int power = FIRST_POWER; power > LEAST_POWER && power < MOST_POWER;) {
+    if (*power == MOST_POWER)
+        direction = -1;
+    while (*power + direction >= LEAST_POWER && *power + direction <= MOST_POWER) {
         sbl_mode trial = scaled_mode(likelihood, best, direction);
         double ahead = trial.log_evidence;
         double here = best->log_evidence;
@@ -45,7 +47,7 @@ static void tune_shared_variance(sbl_likelihood *likelihood, sbl_mode *best)
             sbl_mode_free(likelihood->env, best);
             *best = trial;
             behind = here;
-            power += direction;
+            *power += direction;
             continue;
         }
         sbl_mode_free(likelihood->env, &trial);
@@ -54,7 +56,7 @@ static void tune_shared_variance(sbl_likelihood *likelihood, sbl_mode *best)
             direction = -1;
             continue;
         }
-        if (2 * here > ahead + behind) {
+        if (!isnan(behind) && 2 * here > ahead + behind) {
             trial = scaled_mode(likelihood, best,
                                 direction * 0.5 * (ahead - behind) / (2 * here - ahead - behind));
             sbl_mode_free(likelihood->env, best);
@@ -65,7 +67,7 @@ static void tune_shared_variance(sbl_likelihood *likelihood, sbl_mode *best)
 }
 
 /* The model that gives every class a weight for each of these features, all with one γ. */
-static sbl_mode shared_mode(const sbl_laplace_search *search, const bool *features)
+static sbl_mode shared_mode(const sbl_laplace_search *search, const bool *features, int *power)
 {
     sbl_likelihood *likelihood = search->likelihood;
     double *gamma = sbl_flat_gamma(search);
@@ -75,14 +77,14 @@ static sbl_mode shared_mode(const sbl_laplace_search *search, const bool *featur
         int feature = sbl_term_feature(likelihood, term);
 
         if (features[feature])
-            gamma[term] = ldexp(sbl_bulk_gamma(likelihood->table, feature), FIRST_POWER);
+            gamma[term] = ldexp(sbl_bulk_gamma(likelihood->table, feature), *power);
     }
 
     sbl_mode mode = sbl_mode_from_gamma(likelihood, gamma, present + likelihood->n_terms);
 
     sbl_progress(search->env, "trying a shared variance", search->iterations, mode.size);
     sbl_mode_find(likelihood, &mode, 1e-4);
-    tune_shared_variance(likelihood, &mode);
+    tune_shared_variance(likelihood, &mode, power);
     sbl_free(search->env, gamma);
     sbl_free(search->env, present);
     return mode;
@@ -101,15 +103,16 @@ typedef struct contest {
     int n_usable;
     bool *features; /* of the next offer */
     int n_features;
+    int power; /* near the last shared variance, and where the next starts */
     double best;
     double hurdle; /* what the model of all features must beat */
 } contest;
 
-static bool is_affordable(const sbl_laplace_search *search, int n_features)
+static double work_of(const sbl_laplace_search *search, int n_features)
 {
     double n_terms = (n_features + 1.0) * search->likelihood->n_predictors;
 
-    return fmax(search->likelihood->weight, n_terms) * n_terms * n_terms <= MOST_SHARED_WORK;
+    return fmax(search->likelihood->weight, n_terms) * n_terms * n_terms;
 }
 
 /* The log of the volume that the intercepts' posterior fills, given the weights. */
@@ -138,10 +141,10 @@ static bool offer(contest *rivals, bool untried)
 
     for (int j = 0; j < search->design->n_features; j++)
         room -= sbl_is_kept(search, j);
-    if (rivals->n_features > room || !is_affordable(search, rivals->n_features))
+    if (rivals->n_features > room || work_of(search, rivals->n_features) > MOST_SHARED_WORK)
         return false;
 
-    sbl_mode shared = shared_mode(search, rivals->features);
+    sbl_mode shared = shared_mode(search, rivals->features, &rivals->power);
     double value = shared.log_evidence - SBL_VARIANCE_PRICE -
                    log_choices(rivals->n_usable, rivals->n_features);
     double reward = intercept_volume(search->likelihood, &shared) -
@@ -175,7 +178,7 @@ static bool add_most_promising(contest *rivals)
     int best = SBL_NONE;
     double most = 0;
 
-    if (rivals->n_features >= rivals->n_usable || !is_affordable(search, rivals->n_features + 1))
+    if (rivals->n_features >= rivals->n_usable)
         return false;
     sbl_score_terms(search, SBL_ROUGHLY_SCORED);
     for (int j = 0; j < m; j++) {
@@ -226,6 +229,7 @@ void sbl_try_shared_variance(sbl_laplace_search *search)
 
     contest rivals = {
         .search = search,
+        .power = FIRST_POWER,
         .usable = SBL_ZEROS(search->env, bool, m + 1),
         .features = SBL_ZEROS(search->env, bool, m + 1),
     };
@@ -250,9 +254,12 @@ void sbl_try_shared_variance(sbl_laplace_search *search)
         rivals.n_features = rivals.n_usable;
         offer(&rivals, false);
     }
-    do
+    for (double work = 0;;) {
         return_to_best(&rivals);
-    while (add_most_promising(&rivals) && offer(&rivals, true));
+        work += work_of(search, rivals.n_features + 1);
+        if (work > MOST_SHARED_WORK || !add_most_promising(&rivals) || !offer(&rivals, true))
+            break;
+    }
     sbl_free(search->env, rivals.usable);
     sbl_free(search->env, rivals.features);
 }
