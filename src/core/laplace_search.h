@@ -18,6 +18,7 @@
 typedef struct sbl_term_record {
     bool allowed;
     bool in_doubt; /* it has come back after a deletion */
+    bool unmasked; /* its feature did better at the scale of its bulk */
     int entries;   /* how often it has come in */
     double move;   /* the last change of its log γ */
 } sbl_term_record;

@@ -77,7 +77,10 @@ static sbl_mode shared_mode(const sbl_laplace_search *search, const bool *featur
         int feature = sbl_term_feature(likelihood, term);
 
         if (features[feature])
-            gamma[term] = ldexp(sbl_bulk_gamma(likelihood->table, feature), *power);
+            gamma[term] =
+                ldexp(search->records[term].unmasked ? sbl_bulk_gamma(likelihood->table, feature)
+                                                     : likelihood->weight,
+                      *power);
     }
 
     sbl_mode mode = sbl_mode_from_gamma(likelihood, gamma, present + likelihood->n_terms);

@@ -8,6 +8,8 @@
 /* Below this its prior variance would overflow. */
 #define NARROWEST_BULK 1e-100
 #define TRIMMING_PASSES 8
+/* This leaves out a far group of up to a quarter of the rows. */
+#define TRIMMED_SDS 1.7
 /* The effect of one SD of a masked feature's bulk from which its second climb starts. */
 #define FIRST_BULK_EFFECT 1e-3
 
@@ -16,28 +18,19 @@ typedef struct bulk {
     double sd;
 } bulk;
 
-/* Whether a column is lopsided or long-tailed enough to hide far values, and is not just 0 or 1. */
-static bool may_be_masked(const sbl_column *column)
-{
-    double above = (column->maximum - column->mean) / column->sd;
-    double below = (column->mean - column->minimum) / column->sd;
-
-    return column->sd > 0 && (fmin(above, below) < 0.6 || fmax(above, below) > 7) &&
-           !(column->minimum == 0 && column->maximum == 1 && above * below < 1 + 1e-12);
-}
-
-/* The values within 1.7 SDs of a centre, which leaves out a far group of up to a quarter. */
+/* The values within TRIMMED_SDS of a centre. */
 static bulk trim(const sbl_laplace_table *table, int feature, bulk wider)
 {
     double weight = 0;
     bulk inner = {0, 0};
 
+    sbl_check_interrupts(table->env);
     for (int i = 0; i < table->n_rows; i++) {
         double value = table->values[i * table->stride + table->place[feature]];
         double row_weight = sbl_row_weight(table, i);
         double deviation = value - inner.center;
 
-        if (!(fabs(value - wider.center) <= 1.7 * wider.sd && row_weight > 0))
+        if (!(fabs(value - wider.center) <= TRIMMED_SDS * wider.sd && row_weight > 0))
             continue;
         weight += row_weight;
         inner.center += deviation * (row_weight / weight);
@@ -47,23 +40,53 @@ static bulk trim(const sbl_laplace_table *table, int feature, bulk wider)
     return inner;
 }
 
+/* Trimming takes about a fifth off an ordinary spread, and all off a rare flag or a sentinel. */
+static bool is_core_of(bulk inner, bulk wider)
+{
+    return inner.sd < wider.sd / 2 && inner.sd > 4 * DBL_EPSILON * fabs(inner.center);
+}
+
+static bulk find_bulk(const sbl_laplace_table *table, int feature)
+{
+    const sbl_column *column = &table->design.columns[feature];
+    double above = (column->maximum - column->mean) / column->sd;
+    double below = (column->mean - column->minimum) / column->sd;
+    bulk most = {column->mean, column->sd};
+
+    /* The product is 1 for two values alone (Bhatia and Davis, 2000), and near it for two groups.
+     */
+    if (!(column->sd > 0) ||
+        (column->minimum == 0 && column->maximum == 1 && above * below < 1 + 1e-12))
+        return most;
+    if (above * below < 1.2) {
+        bulk high = trim(table, feature, (bulk){column->maximum, above * most.sd / TRIMMED_SDS});
+        bulk low = trim(table, feature, (bulk){column->minimum, below * most.sd / TRIMMED_SDS});
+        bulk heavier = above < below ? high : low;
+        bulk chosen = is_core_of(heavier, most) ? heavier : above < below ? low : high;
+
+        if (!is_core_of(chosen, most))
+            return most;
+        most = chosen;
+    } else if (fmin(above, below) > 0.6 && fmax(above, below) < 7) {
+        return most; /* neither lopsided nor long-tailed */
+    }
+    for (int pass = 0; pass < TRIMMING_PASSES; pass++) {
+        bulk inner = trim(table, feature, most);
+
+        if (!is_core_of(inner, most))
+            break;
+        most = inner;
+    }
+    return most;
+}
+
 void sbl_unmask(sbl_laplace_table *table)
 {
     for (int j = 0; j < table->n_features; j++) {
         const sbl_column *column = &table->design.columns[j];
-        bulk most = {column->mean, column->sd};
+        bulk most = find_bulk(table, j);
 
-        for (int pass = 0; pass < TRIMMING_PASSES && may_be_masked(column); pass++) {
-            bulk inner = trim(table, j, most);
-
-            sbl_check_interrupts(table->env);
-            /* Trimming an ordinary spread takes only about a fifth off it. */
-            if (!(inner.sd < most.sd / 2))
-                break;
-            most = inner;
-        }
-        /* A bulk that varies only in its last bits is a constant. */
-        if (!(most.sd < WIDEST_BULK * column->sd && most.sd > 4 * DBL_EPSILON * fabs(most.center)))
+        if (!(most.sd < WIDEST_BULK * column->sd))
             continue;
         table->bulk[j] = fmax(most.sd / column->sd, NARROWEST_BULK);
         if (table->design.intercept)
@@ -117,7 +140,7 @@ bool sbl_try_masked_features(sbl_laplace_search *search)
     bool added = false;
 
     for (int j = 0; j < m; j++) {
-        if (likelihood->table->bulk[j] == 1 || !(search->records[j].allowed || in[j]) ||
+        if (likelihood->table->bulk[j] == 1 || !(sbl_is_optional(search, j) || in[j]) ||
             (!in[j] && n_in >= search->rules.max_features))
             continue;
 
@@ -127,6 +150,9 @@ bool sbl_try_masked_features(sbl_laplace_search *search)
 
         if (trial.log_evidence - search->mode.log_evidence > price) {
             sbl_adopt_mode(search, trial);
+            for (int term = j; term < likelihood->n_terms; term += m + 1)
+                search->records[term] =
+                    (sbl_term_record){.allowed = sbl_is_optional(search, j), .unmasked = true};
             added = true;
             n_in += !in[j];
         } else {
