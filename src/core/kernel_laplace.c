@@ -5,6 +5,7 @@
 
 #include <cblas.h>
 #include <math.h>
+#include <string.h>
 
 /* As for regression, a first climb overrates the data: it takes every row this many times. */
 #define BOLDNESS 2
@@ -89,6 +90,21 @@ static sbl_status climb_boldly(const sbl_env *env, sbl_table table, sbl_settings
     return status;
 }
 
+/* Flags the classes that come first in the rows, which are shuffled: mostly the common ones. */
+static void flag_tried_outputs(const sbl_kernel_problem *problem, int n_outputs, bool *tried)
+{
+    int left = problem->n_tried_outputs;
+    bool all = left == 0 || left >= n_outputs;
+
+    memset(tried, all, n_outputs * sizeof(bool));
+    for (int row = 0; !all && left > 0 && row < problem->table.n_rows; row++) {
+        int class = (int)problem->table.y[row];
+
+        left -= !tried[class];
+        tried[class] = true;
+    }
+}
+
 /*
  * With more than two classes, each chooses its centres against all the others (Tipping, 2001). A
  * search on the softmax itself lets classes lean on each other's centres, and keeps too few.
@@ -101,7 +117,9 @@ sbl_status sbl_kernel_choose_laplace(const sbl_env *env, const sbl_kernel_proble
     sbl_table table = kernel_table(env, problem, candidates);
     sbl_status status = SBL_OK;
     bool converged = true;
+    bool tried[SBL_MAX_CLASSES];
 
+    flag_tried_outputs(problem, n, tried);
     table.y = SBL_COPY(env, double, table.y, table.n_rows);
     settings.n_classes = SBL_MIN(settings.n_classes, 2);
     choice->merit = 0;
@@ -110,7 +128,7 @@ sbl_status sbl_kernel_choose_laplace(const sbl_env *env, const sbl_kernel_proble
 
         /* The classes share the limit. */
         settings.max_features = (problem->settings.max_features + output) / n;
-        if (settings.max_features == 0 && problem->settings.max_features > 0)
+        if (!tried[output] || (settings.max_features == 0 && problem->settings.max_features > 0))
             continue;
         for (int row = 0; n > 1 && row < table.n_rows; row++)
             table.y[row] = problem->table.y[row] == output;

@@ -15,7 +15,8 @@ typedef struct sbl_kernel_problem {
     double *left_out;     /* see sbl_sample_copies */
     double n_independent; /* the effective number of rows, with copies counted once */
     sbl_kernel_function function;
-    bool bold; /* whether a choice begins with a climb that overrates the data */
+    int n_tried_outputs; /* if not 0, only this many classes choose centres */
+    bool bold;           /* whether a choice begins with a climb that overrates the data */
 } sbl_kernel_problem;
 
 /* With `discounted`, the weights are scaled down to add up to n_independent. */

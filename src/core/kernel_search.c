@@ -9,6 +9,8 @@
 #define DEFAULT_TOLERANCE 1e-3
 /* Enough to tell length scales apart. */
 #define TRIAL_TOLERANCE 3e-2
+/* So are this many classes. */
+#define TRIAL_CLASSES 6
 
 /* Candidates come this many at a time, because time goes with the square of their number. */
 #define BATCH 1000
@@ -91,7 +93,7 @@ static sbl_status offer(search *state, int first, int end, sbl_kernel_choice *ch
     sbl_points_free(env, &points);
     sbl_kernel_choice_prune(choice);
     choice->merit -= CENTER_PRICE * choice->count +
-        fmin(pow(log2(choice->length_scale / state->spread), 2), MOST_SCALE_PRICE);
+                     fmin(pow(log2(choice->length_scale / state->spread), 2), MOST_SCALE_PRICE);
     return status;
 }
 
@@ -204,12 +206,14 @@ static sbl_status choose(const sbl_env *env, const sbl_settings *settings, const
                                       settings->kernel == SBL_LINEAR ? 1 : settings->length_scale);
     if (choice->length_scale == 0) {
         pose(&state, settings, sample, function, n_trial_rows, TRIAL_TOLERANCE);
+        state.problem.n_tried_outputs = TRIAL_CLASSES;
         status = choose_length_scale(&state, choice);
         sbl_kernel_problem_free(env, &state.problem);
     }
     if (status == SBL_OK) {
         /* Where the best trial has seen all that there is, its priors only need to settle. */
-        bool seen = choice->n_offered == state.n_candidates && n_trial_rows == n_rows;
+        bool seen = choice->n_offered == state.n_candidates && n_trial_rows == n_rows &&
+                    choice->n_outputs <= TRIAL_CLASSES;
 
         pose(&state, settings, sample, function, n_rows, DEFAULT_TOLERANCE);
         status = seen ? offer(&state, choice->n_offered, choice->n_offered, choice)

@@ -114,7 +114,7 @@ def test_many_classes_are_told_apart_nearly_as_well_as_by_their_true_law(db):
     rng = np.random.default_rng(9)
     means, y = rng.standard_normal((10, 16)), rng.integers(10, size=1400)
     x = means[y] + rng.standard_normal((len(y), 16))
-    model = fit(db, x[:400], y[:400], 10, length_scale=3)
+    model = fit(db, x[:400], y[:400], 10)
     x, y = x[400:], y[400:]
     true = np.exp(-((x[:, None] - means) ** 2).sum(axis=2) / 2)
     found = each_row(db, "sbl_probabilities(m, x)", model, x)
