@@ -137,10 +137,9 @@ void sbl_calibrate(const sbl_env *env, const sbl_design *design, sbl_search sear
     search.surcharge = surcharges;
     if (has_surcharge(surcharges, solution))
         sbl_sequential_solve(env, design, &search, solution);
+    if (search.noise_variance == 0 && has_chosen(solution) && search.population > solution->n + 0.5)
+        sbl_consider_diffuse(env, design, &search, solution);
     if (search.noise_variance == 0 && has_chosen(solution)) {
-        if (search.population > solution->n + 0.5)
-            sbl_consider_diffuse(env, design, &search, solution);
-
         standing *standings = find_standings(env, solution);
 
         if (!solution->diffuse &&

@@ -1,17 +1,15 @@
 #include "diffuse.h"
 
-#include "linalg.h"
-#include "span.h"
+#include "starts.h"
 
 #include <cblas.h>
 #include <math.h>
-#include <string.h>
 
-/* A rival must gain this many nats over no features, and this share of the best model's gain. */
-#define RIVAL_GAIN 2.0
-#define RIVAL_SHARE (1.0 / 3)
+/* A model comes close to the best if it gains this many nats, and this share of the best's gain. */
+#define CLOSE_GAIN 2.0
+#define CLOSE_SHARE (1.0 / 3)
 /*
- * One shared variance must beat the better of the two by this many nats, and by this ratio. A small
+ * One shared variance must beat the small models by this many nats, and by this ratio. A small
  * model is only one of many that fit about as well, so its evidence understates that of its kind.
  */
 #define CLEAR_MARGIN 5.0
@@ -48,63 +46,6 @@ static double rival_evidence(const sbl_env *env, const sbl_design *design, sbl_s
     sbl_solution_free(env, &rival);
     sbl_free(env, surcharges);
     return evidence;
-}
-
-/* ΦΦᵀ in the orthonormal coordinates of a basis, without those of the kept features. */
-static double *row_products(const sbl_env *env, const sbl_design *design, const sbl_solution *basis)
-{
-    int size = basis->n_active - basis->n_kept;
-    double *products = SBL_ZEROS(env, double, ((size_t)size * size));
-    sbl_projection pass =
-        sbl_projection_start(env, design, basis->active, basis->n_active, basis->factor);
-
-    while (sbl_projection_next(env, &pass)) {
-        const double *block = pass.values + (size_t)basis->n_kept * pass.count;
-
-        sbl_gemm(env, true, false, size, size, pass.count, 1, block, pass.count, block, pass.count,
-                 1, products, size);
-    }
-    return products;
-}
-
-/* What the best γ that all features share gains over no features: ridge regression's evidence. */
-static double shared_variance_gain(const sbl_env *env, const sbl_design *design,
-                                   const sbl_search *search, const sbl_solution *empty)
-{
-    sbl_solution basis = sbl_spanning_basis(env, design, empty);
-    int size = basis.n_active - basis.n_kept;
-    size_t area = (size_t)size * size;
-    double *products = row_products(env, design, &basis);
-    double *factor = SBL_NEW(env, double, area + size);
-    double *whitened = factor + area;
-    bool *dependent = SBL_NEW(env, bool, size);
-    double best = 0;
-
-    /* The ratio of signal to noise doubles from 1/4 to 512. */
-    for (int power = -2; power < 10 && size > 0; power++) {
-        double variance = ldexp(empty->n / search->population, power);
-        double log_determinant = 0;
-
-        for (size_t i = 0; i < area; i++)
-            factor[i] = variance * products[i];
-        for (int k = 0; k < size; k++)
-            factor[k + (size_t)k * size] += 1;
-        sbl_cholesky(env, size, factor, size, 0, dependent);
-        for (int k = 0; k < size; k++)
-            log_determinant += 2 * log(factor[k + (size_t)k * size]);
-        memcpy(whitened, basis.projected + basis.n_kept, size * sizeof(double));
-        cblas_dtrsv(CblasColMajor, CblasLower, CblasNoTrans, CblasNonUnit, size, factor, size,
-                    whitened, 1);
-
-        double residual = fmax(basis.residual, 0) + cblas_ddot(size, whitened, 1, whitened, 1);
-
-        best = fmax(best, -0.5 * (log_determinant + empty->n * log(residual / empty->residual)));
-    }
-    sbl_free(env, dependent);
-    sbl_free(env, factor);
-    sbl_free(env, products);
-    sbl_solution_free(env, &basis);
-    return best;
 }
 
 /* A model that grows by one column of a Cholesky factor at a time, with every feature's score. */
@@ -208,22 +149,33 @@ static sbl_solution representatives(const sbl_env *env, const sbl_design *design
     return model.solution;
 }
 
-/* Nats by which one shared variance beats the small models; 0 unless it does so clearly. */
+/*
+ * Nats by which one shared variance beats the small models; 0 unless it does so clearly. Where it
+ * comes close, the search for a small model goes on first.
+ */
 static double shared_variance_margin(const sbl_env *env, const sbl_design *design,
-                                     const sbl_search *search, const sbl_solution *solution,
+                                     const sbl_search *search, sbl_solution *solution,
                                      const sbl_solution *empty)
 {
     double gain = sbl_priced_evidence(search, solution) - empty->log_evidence;
+    double close_gain = fmax(CLOSE_GAIN, CLOSE_SHARE * gain);
     double rival_gain = rival_evidence(env, design, *search, solution) - empty->log_evidence;
-    double best_gain = fmax(gain, rival_gain);
 
     /* This test is the cheap one, and it also keeps independent features out. */
-    if (!(rival_gain > fmax(RIVAL_GAIN, RIVAL_SHARE * gain)))
+    if (!(rival_gain > close_gain))
         return 0;
 
-    double margin = shared_variance_gain(env, design, search, empty) - best_gain;
+    sbl_ridge ridge = sbl_ridge_create(env, design, empty, search->population);
+    double shared_gain = sbl_ridge_gain(env, &ridge);
 
-    return margin > fmax(CLEAR_MARGIN, (CLEAR_RATIO - 1) * best_gain) ? margin : 0;
+    if (shared_gain > close_gain)
+        sbl_try_whitened_starts(env, search, &ridge, solution);
+    sbl_ridge_free(env, &ridge);
+    gain = fmax(sbl_priced_evidence(search, solution) - empty->log_evidence, rival_gain);
+
+    double margin = shared_gain - gain;
+
+    return margin > fmax(CLEAR_MARGIN, (CLEAR_RATIO - 1) * gain) ? margin : 0;
 }
 
 void sbl_consider_diffuse(const sbl_env *env, const sbl_design *design, const sbl_search *search,

@@ -9,7 +9,8 @@
 
 /*
  * If the evidence favours a weak effect of every feature over the evaluated solution, replaces that
- * with a model of many features that share one prior. The noise must be estimated.
+ * with a model of many features that share one prior. If it nearly does, a better small
+ * model may take its place. The noise must be estimated.
  */
 void sbl_consider_diffuse(const sbl_env *env, const sbl_design *design, const sbl_search *search,
                           sbl_solution *solution);

@@ -92,32 +92,6 @@ sbl_solution sbl_least_squares(const sbl_env *env, const sbl_design *design,
     }
 }
 
-static bool improves(const sbl_search *search, const sbl_solution *challenger,
-                     const sbl_solution *holder)
-{
-    if (challenger->n_active > SBL_MAX(search->max_features, challenger->n_kept))
-        return false;
-    /* The evidence of an exact fit measures only rounding error. */
-    if (sbl_is_exact(challenger) && sbl_is_exact(holder))
-        return challenger->n_active < holder->n_active;
-    /* Two climbs of the same peak stop at slightly different heights. */
-    return sbl_priced_evidence(search, challenger) - sbl_priced_evidence(search, holder) >
-           100 * search->tolerance + holder->n * holder->residual_floor / fabs(holder->residual);
-}
-
-/* Climbs from a start, which it takes over, and tells whether that beat the best so far. */
-static bool try_start(const sbl_env *env, const sbl_design *design, const sbl_search *search,
-                      sbl_solution start, sbl_solution *best)
-{
-    sbl_sequential_solve(env, design, search, &start);
-    if (!improves(search, &start, best)) {
-        sbl_solution_free(env, &start);
-        return false;
-    }
-    sbl_solution_replace(env, best, start);
-    return true;
-}
-
 /* The evidence for a variance that all pruned features share: their F statistic, in nats. */
 static double gain_of_pruned(const sbl_design *design, const sbl_search *search,
                              const sbl_solution *solution, const sbl_solution *full)
@@ -171,10 +145,11 @@ static void try_wide_starts(const sbl_env *env, const sbl_design *design, const 
 
     do {
         while (may_improve(best) &&
-               try_start(env, design, search, sbl_overshoot_start(env, design, search, best), best))
+               sbl_try_start(env, design, search, sbl_overshoot_start(env, design, search, best),
+                             best))
             continue;
     } while (may_improve(best) && sbl_pair_start(env, design, search, best, &pairs) &&
-             try_start(env, design, search, pairs, best));
+             sbl_try_start(env, design, search, pairs, best));
 }
 
 static void try_other_starts(const sbl_env *env, const sbl_design *design,
@@ -194,7 +169,7 @@ static void try_other_starts(const sbl_env *env, const sbl_design *design,
 
     sbl_solution full = sbl_least_squares(env, design, settings, search);
 
-    try_start(env, design, search, sbl_full_start(env, design, search, &full), best);
+    sbl_try_start(env, design, search, sbl_full_start(env, design, search, &full), best);
     if (priced && gain_of_pruned(design, search, best, &full) > DECISIVE_GAIN)
         take_dense_model(env, design, search, &full, best);
     sbl_solution_free(env, &full);

@@ -12,6 +12,34 @@
 #define OVERSHOOT_TOLERANCE 0.05
 /* The share of an overshoot that is kept when it is grown again. */
 #define REGROWN_FROM 0.3
+/* A whitened start has this many times the features found so far, and no fewer than the next. */
+#define WHITENED_GROWTH 2
+#define WHITENED_LEAST 12
+
+static bool improves(const sbl_search *search, const sbl_solution *challenger,
+                     const sbl_solution *holder)
+{
+    if (challenger->n_active > SBL_MAX(search->max_features, challenger->n_kept))
+        return false;
+    /* The evidence of an exact fit measures only rounding error. */
+    if (sbl_is_exact(challenger) && sbl_is_exact(holder))
+        return challenger->n_active < holder->n_active;
+    /* Two climbs of the same peak stop at slightly different heights. */
+    return sbl_priced_evidence(search, challenger) - sbl_priced_evidence(search, holder) >
+           100 * search->tolerance + holder->n * holder->residual_floor / fabs(holder->residual);
+}
+
+bool sbl_try_start(const sbl_env *env, const sbl_design *design, const sbl_search *search,
+                   sbl_solution start, sbl_solution *best)
+{
+    sbl_sequential_solve(env, design, search, &start);
+    if (!improves(search, &start, best)) {
+        sbl_solution_free(env, &start);
+        return false;
+    }
+    sbl_solution_replace(env, best, start);
+    return true;
+}
 
 sbl_solution sbl_full_start(const sbl_env *env, const sbl_design *design, const sbl_search *search,
                             const sbl_solution *least_squares)
@@ -110,4 +138,46 @@ sbl_solution sbl_overshoot_start(const sbl_env *env, const sbl_design *design,
     }
     eliminate(env, design, search, 0, SBL_MAX(search->max_features - from->n_kept, 0), &start);
     return start;
+}
+
+/* Grows the first `n_seeds` optional features of `best`, and climbs from that on the design. */
+static void try_whitened(const sbl_env *env, const sbl_search *search, sbl_ridge *ridge,
+                         double ratio, int n_seeds, sbl_solution *best)
+{
+    sbl_design whitened = sbl_ridge_whiten(env, ridge, ratio);
+    int wanted = SBL_MAX(WHITENED_LEAST, WHITENED_GROWTH * (best->n_active - best->n_kept));
+    sbl_search unpriced = {
+        .max_features = SBL_MIN(wanted, sbl_share_of_rows(best, OVERSHOOT_SHARE_OF_ROWS)),
+        .max_iterations = search->max_iterations,
+        .tolerance = OVERSHOOT_TOLERANCE,
+    };
+    sbl_solution grown = {0};
+    sbl_solution start = sbl_solution_head(env, best, best->n_kept);
+
+    for (int k = best->n_kept; k < best->n_kept + n_seeds; k++) {
+        double norm = whitened.columns[best->active[k]].norm;
+
+        if (norm > 0)
+            sbl_solution_append(env, &grown, best->active[k], best->precision[k] / (norm * norm));
+    }
+    sbl_sequential_solve(env, &whitened, &unpriced, &grown);
+    for (int k = 0; k < grown.n_active; k++) {
+        double norm = whitened.columns[grown.active[k]].norm;
+
+        sbl_solution_append(env, &start, grown.active[k], grown.precision[k] * norm * norm);
+    }
+    sbl_solution_free(env, &grown);
+    sbl_free(env, whitened.rows);
+    sbl_design_free(env, &whitened);
+    sbl_try_start(env, ridge->design, search, start, best);
+}
+
+/* Each ratio leads to a different peak, and none is the best for all data. */
+void sbl_try_whitened_starts(const sbl_env *env, const sbl_search *search, sbl_ridge *ridge,
+                             sbl_solution *best)
+{
+    try_whitened(env, search, ridge, 0.5, 0, best);
+    try_whitened(env, search, ridge, 2, 0, best);
+    try_whitened(env, search, ridge, 8, 0, best);
+    try_whitened(env, search, ridge, 2, best->n_active - best->n_kept, best);
 }

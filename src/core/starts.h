@@ -2,7 +2,12 @@
 #ifndef SBL_STARTS_H
 #define SBL_STARTS_H
 
+#include "ridge.h"
 #include "sequential.h"
+
+/* Climbs from a start, which it takes over, and tells whether that beat the best so far. */
+bool sbl_try_start(const sbl_env *env, const sbl_design *design, const sbl_search *search,
+                   sbl_solution start, sbl_solution *best);
 
 /*
  * For tall data: every feature, with the variance of its least-squares weight. From an empty model,
@@ -18,5 +23,13 @@ sbl_solution sbl_full_start(const sbl_env *env, const sbl_design *design, const 
  */
 sbl_solution sbl_overshoot_start(const sbl_env *env, const sbl_design *design,
                                  const sbl_search *search, const sbl_solution *from);
+
+/*
+ * For wide data whose columns have much in common. A greedy search takes the columns that best
+ * stand in for the common part, and stays with them. These starts grow while that part counts as
+ * noise. The noise must be estimated.
+ */
+void sbl_try_whitened_starts(const sbl_env *env, const sbl_search *search, sbl_ridge *ridge,
+                             sbl_solution *best);
 
 #endif

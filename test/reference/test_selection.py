@@ -9,9 +9,11 @@ from support.trials import FEATURES, Setting, run_trials
 STALLS_GREEDY_SEARCH = Setting(100, 500, 20, noise_sd=0.3)
 MOSTLY_TRUE = Setting(100, 80, 60, noise_sd=0.3)
 MANY_WEAK_EFFECTS = Setting(60, 600, 150, "factors")
+HIDDEN_FACTORS = Setting(70, 300, 8, "factors")
 RARE_LEVELS = Setting(600, 100, 10, "levels", "t3")
 SMALL_GROUP = Setting(12, 10, 3, noise_sd=0.5)
 EACH_RULE = [STALLS_GREEDY_SEARCH, MOSTLY_TRUE, MANY_WEAK_EFFECTS, RARE_LEVELS, SMALL_GROUP]
+EACH_RULE += [HIDDEN_FACTORS]
 
 
 def training_rows(setting, seed=0):
@@ -82,6 +84,13 @@ def test_an_outlier_does_not_buy_two_columns_that_differ_only_there(db):
 
 def test_few_look_alikes_are_kept_in_place_of_true_features(db):
     assert run_trials(db, Setting(50, 10, 3, "neighbours"), range(300)).false_share <= 0.1
+
+
+def test_true_features_are_found_behind_hidden_factors(db):
+    """A greedy search stays with the columns that best stand in for the factors."""
+    result = run_trials(db, Setting(100, 1_000, 10, "factors"), range(100, 120))
+    assert result.missed <= 4.2
+    assert result.error <= 2.3
 
 
 def test_a_faint_sparse_truth_is_not_given_many_features(db):
@@ -162,7 +171,9 @@ def test_units_offsets_and_order_change_nothing(db, setting):
     assert_close(moved.noise_variance / 1e6, plain.noise_variance, 1e-4)
 
 
-@pytest.mark.parametrize("setting", [STALLS_GREEDY_SEARCH, MANY_WEAK_EFFECTS], ids=str)
+@pytest.mark.parametrize(
+    "setting", [STALLS_GREEDY_SEARCH, MANY_WEAK_EFFECTS, HIDDEN_FACTORS], ids=str
+)
 def test_a_gram_matrix_gives_what_stored_rows_give(db, setting):
     """Sixteen copies of each row, each counting for a sixteenth, make wide data stream as tall."""
     x, y = training_rows(setting)
