@@ -134,7 +134,9 @@ bool sbl_pass_is_costly(const sbl_design *design, const sbl_solution *solution)
 bool sbl_choose_working_set(const sbl_env *env, const sbl_design *design, const sbl_search *search,
                             const sbl_solution *solution, bool screen, sbl_working_set *set)
 {
-    int wanted = SBL_MAX(LEAST_CANDIDATES, SBL_MIN(solution->n_active, MOST_CANDIDATES));
+    /* A round costs the cube of a large model's size, so such a model grows in proportion. */
+    int most = design->gram ? SBL_MAX(MOST_CANDIDATES, solution->n_active / 2) : MOST_CANDIDATES;
+    int wanted = SBL_MAX(LEAST_CANDIDATES, SBL_MIN(solution->n_active, most));
     bool *out = sbl_pruned_features(env, design, solution);
     int *candidates = SBL_NEW(env, int, wanted);
     int count = 0;

@@ -8,6 +8,7 @@
 #define CALL_BUDGET 1e9
 #define PANEL 1024
 #define CHOLESKY_BLOCK 48
+#define INVERSE_PANEL 64
 #define TILE 32
 
 static int slice_length(double cost_of_one, int least)
@@ -120,6 +121,24 @@ int sbl_cholesky(const sbl_env *env, int n, double *a, int lda, double tolerance
     }
     sbl_free(env, least_pivot);
     return n_dependent;
+}
+
+/* What dpotri does, in calls that can be cancelled between. Panels skip the zeros of L⁻ᵀ. */
+void sbl_add_inverse(const sbl_env *env, int n, double alpha, const double *l, double *c, int ldc)
+{
+    double *root = SBL_ZEROS(env, double, ((size_t)n * n));
+    int panel = SBL_MAX(INVERSE_PANEL, n / 12);
+
+    for (int k = 0; k < n; k++)
+        root[k + (size_t)k * n] = 1;
+    for (int first = 0; first < n; first += panel) {
+        int end = SBL_MIN(first + panel, n);
+        size_t corner = first + (size_t)first * n;
+
+        sbl_solve_right(env, true, end - first, n - first, l + corner, n, root + corner, n);
+        sbl_syrk(env, end, end - first, alpha, root + (size_t)first * n, n, 1, c, ldc);
+    }
+    sbl_free(env, root);
 }
 
 void sbl_symmetrize(const sbl_env *env, int n, double *a, int lda)

@@ -27,6 +27,9 @@ void sbl_solve_right(const sbl_env *env, bool transposed, int m, int n, const do
  */
 int sbl_cholesky(const sbl_env *env, int n, double *a, int lda, double tolerance, bool *dependent);
 
+/* Adds alpha (L Lᵀ)⁻¹ to C, where L is lower triangular of order n. */
+void sbl_add_inverse(const sbl_env *env, int n, double alpha, const double *l, double *c, int ldc);
+
 /* Copies the lower triangle to the upper. */
 void sbl_symmetrize(const sbl_env *env, int n, double *a, int lda);
 

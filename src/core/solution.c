@@ -196,15 +196,10 @@ double sbl_squared_error(const sbl_solution *solution)
 double *sbl_solution_inverse(const sbl_env *env, const sbl_solution *solution)
 {
     int size = solution->n_active;
-    double *root = SBL_ZEROS(env, double, ((size_t)size * size));
-    double *inverse = SBL_NEW(env, double, ((size_t)size * size));
+    double *inverse = SBL_ZEROS(env, double, ((size_t)size * size));
 
-    for (int k = 0; k < size; k++)
-        root[k + (size_t)k * size] = 1;
-    sbl_solve_right(env, true, size, size, solution->factor, size, root, size);
-    sbl_syrk(env, size, size, 1, root, size, 0, inverse, size);
+    sbl_add_inverse(env, size, 1, solution->factor, inverse, size);
     sbl_symmetrize(env, size, inverse, size);
-    sbl_free(env, root);
     return inverse;
 }
 

@@ -8,6 +8,21 @@
 
 #define QUEUE_LENGTH 32
 
+/* Sweeps all the active slots at once, given the Cholesky factor of H. The target counts among P.
+ */
+static void sweep_active(const sbl_env *env, const double *factor, sbl_working_set *set)
+{
+    int n_active = set->n_active;
+    int order = set->size + 1;
+    int n_others = order - n_active;
+    double *pa = set->matrix + n_active;
+
+    sbl_add_inverse(env, n_active, -1, factor, set->matrix, order);
+    sbl_solve_right(env, true, n_others, n_active, factor, n_active, pa, order);
+    sbl_syrk(env, n_others, n_active, -1, pa, order, 1, pa + (size_t)n_active * order, order);
+    sbl_solve_right(env, false, n_others, n_active, factor, n_active, pa, order);
+}
+
 void sbl_working_set_build(const sbl_env *env, const sbl_design *design,
                            const sbl_solution *solution, const int *candidates, int n_candidates,
                            sbl_working_set *set)
@@ -38,26 +53,18 @@ void sbl_working_set_build(const sbl_env *env, const sbl_design *design,
     }
     sbl_design_gram(env, design, set->feature, size, set->gram, (int)order);
 
-    /* The swept matrix is [0, 0; 0, G_PP] - Y Yᵀ, where Y = [-I; G_PA] L⁻ᵀ. */
-    double *y = SBL_ZEROS(env, double, (order * n_active));
-
     for (int j = 0; j < size; j++) {
         size_t from = SBL_MAX(j, n_active) + j * order;
 
-        memcpy((j < n_active ? y : set->matrix) + from, set->gram + from,
+        memcpy(set->matrix + from, set->gram + from,
                (order - SBL_MAX(j, n_active)) * sizeof(double));
-        if (j < n_active)
-            y[j + j * order] = -1;
     }
-    if (n_active > 0) {
-        sbl_solve_right(env, true, (int)order, n_active, solution->factor, n_active, y, (int)order);
-        sbl_syrk(env, (int)order, n_active, -1, y, (int)order, 1, set->matrix, (int)order);
-    }
+    if (n_active > 0)
+        sweep_active(env, solution->factor, set);
     for (int i = 0; i < size; i++) {
         set->diagonal[i] = set->matrix[i + i * order];
         set->target[i] = set->matrix[size + i * order];
     }
-    sbl_free(env, y);
 }
 
 void sbl_working_set_free(const sbl_env *env, sbl_working_set *set)
