@@ -4,6 +4,7 @@
 #include "kernel_search.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Means and spreads, from a design that is given a copy of the rows to overwrite. */
 static sbl_status describe(const sbl_env *env, const sbl_table *table, sbl_model *model)
@@ -27,15 +28,19 @@ static sbl_status describe(const sbl_env *env, const sbl_table *table, sbl_model
 /* Tells whether the model has lost any centre to rounding, and if so drops those. */
 static bool drop_lost_centers(const sbl_model *model, sbl_kernel_choice *choice)
 {
+    const sbl_posterior *posterior = model->outputs;
     size_t width = choice->n_outputs;
-    int count = choice->count;
 
-    for (size_t i = 0; i < width * count; i++) {
-        if (model->outputs[i % width].gamma[i / width] == 0)
-            choice->gamma[i] = 0;
+    if (posterior->n_relevant == choice->count)
+        return false;
+    for (int j = 0, k = 0; j < choice->count; j++) {
+        if (k < posterior->n_relevant && posterior->relevant[k] == j)
+            k++;
+        else
+            memset(choice->gamma + j * width, 0, width * sizeof(double));
     }
     sbl_kernel_choice_prune(choice);
-    return choice->count < count;
+    return true;
 }
 
 /* Fits the chosen centres to all the rows, as they are. */

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-/* A symmetric matrix is packed in strips of this many columns. */
+/* A symmetric matrix is packed in strips of this many columns: two quads. */
 #define STRIP 8
 
 /* Its terms are those of model->joint_covariance. */
@@ -24,9 +24,6 @@ struct sbl_classifier {
     double *predictors;
     double *odds;
 };
-
-typedef double half_strip
-    __attribute__((vector_size(STRIP / 2 * sizeof(double)), aligned(8), may_alias));
 
 static size_t padded_order(size_t order)
 {
@@ -54,14 +51,14 @@ static double *pack(const double *matrix, size_t ld, size_t order, double *packe
 
 /* Adds xᵀAy to the lanes, for y a multiple of x, and returns where the packed A ends. */
 static inline const double *add_form(const double *packed, int order, const double *x,
-                                     const double *y, half_strip *lanes)
+                                     const double *y, sbl_quad *lanes)
 {
     size_t padded = padded_order(order);
-    const half_strip *entries = (const half_strip *)packed;
+    const sbl_quad *entries = (const sbl_quad *)packed;
 
     for (size_t first = 0; first < padded; first += STRIP) {
-        const half_strip *columns = (const half_strip *)(y + first);
-        half_strip sums[4] = {{0}};
+        const sbl_quad *columns = (const sbl_quad *)(y + first);
+        sbl_quad sums[4] = {{0}};
 
         for (size_t row = first; row < padded; row += 2, entries += 4) {
             sums[0] += entries[0] * x[row];
@@ -169,7 +166,7 @@ static double moderation(const sbl_model *model, double variance)
     return fmin((1 + model->skew) / sqrt(1 + M_PI / 8 * variance), 1);
 }
 
-static inline double sum_of_lanes(const half_strip *lanes)
+static inline double sum_of_lanes(const sbl_quad *lanes)
 {
     return ((*lanes)[0] + (*lanes)[1]) + ((*lanes)[2] + (*lanes)[3]);
 }
@@ -204,9 +201,9 @@ SBL_VECTORIZED static double contest_variance(sbl_classifier *classifier, int be
     double second = -INFINITY;
     double rest = 0;
     double pairs = 0;
-    half_strip of_best = {0};
-    half_strip of_each = {0};
-    half_strip of_sum = {0};
+    sbl_quad of_best = {0};
+    sbl_quad of_each = {0};
+    sbl_quad of_sum = {0};
 
     /* Odds are against the runner-up, so that the pair that matters never underflows. */
     for (int c = 0; c < n; c++)
@@ -223,7 +220,7 @@ SBL_VECTORIZED static double contest_variance(sbl_classifier *classifier, int be
         rest += odds[c];
         /* What runs past the class's end is overwritten, or is 0. */
         for (int term = starts[c]; term < starts[c + 1]; term += STRIP / 2)
-            *(half_strip *)(weighted + term) = odds[c] * *(const half_strip *)(deviations + term);
+            *(sbl_quad *)(weighted + term) = odds[c] * *(const sbl_quad *)(deviations + term);
     }
     for (int c = 0; c < n; c++)
         packed = add_form(packed, starts[c + 1] - starts[c], deviations + starts[c],
