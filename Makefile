@@ -11,15 +11,15 @@ REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=sbl --encoding=UTF8 --no-locale
 
 # A backend must have one thread, so prefer Debian's serial OpenBLAS. An old-style rpath also
-# reaches the BLAS and LAPACK that liblapacke loads, which could otherwise be the threaded ones.
+# reaches the BLAS and LAPACK that the unit tests' LAPACKE loads, which could be the threaded ones.
 MULTIARCH := $(shell $(CC) -print-multiarch 2>/dev/null)
 SERIAL_BLAS := $(wildcard /usr/lib/$(MULTIARCH)/openblas-serial)
 ifneq ($(SERIAL_BLAS),)
 BLAS_CFLAGS ?= -isystem /usr/include/$(MULTIARCH)/openblas-serial
-BLAS_LIBS ?= -L$(SERIAL_BLAS) -Wl,--disable-new-dtags,-rpath,$(SERIAL_BLAS) -lopenblas -llapacke
+BLAS_LIBS ?= -L$(SERIAL_BLAS) -Wl,--disable-new-dtags,-rpath,$(SERIAL_BLAS) -lopenblas
 else
 BLAS_CFLAGS ?= $(shell pkg-config --cflags openblas 2>/dev/null)
-BLAS_LIBS ?= $(shell pkg-config --libs openblas 2>/dev/null || echo -lopenblas) -llapacke
+BLAS_LIBS ?= $(shell pkg-config --libs openblas 2>/dev/null || echo -lopenblas)
 endif
 
 PG_CPPFLAGS = -Isrc $(BLAS_CFLAGS)

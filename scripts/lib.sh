@@ -111,7 +111,7 @@ require() {
 
 require_build_tools() {
     require command:make=make command:cc=gcc header:stdio.h=libc6-dev \
-        library:libopenblas.so=libopenblas-serial-dev header:lapacke.h=liblapacke-dev
+        library:libopenblas.so=libopenblas-serial-dev
     has_postgresql && return
     [[ $PG_CONFIG == pg_config ]] || die "$PG_CONFIG does not lead to a server and its headers"
     install_postgresql
@@ -128,7 +128,8 @@ require_test_tools() {
     require_build_tools
     require_pg_cron
     require command:/usr/bin/python3=python3 python:numpy=python3-numpy python:scipy=python3-scipy \
-        python:mpmath=python3-mpmath python:psycopg=python3-psycopg python:pytest=python3-pytest
+        python:mpmath=python3-mpmath python:psycopg=python3-psycopg python:pytest=python3-pytest \
+        header:lapacke.h=liblapacke-dev
 }
 
 require_fuzz_tools() {
@@ -141,7 +142,7 @@ require_fuzz_tools() {
 require_lint_tools() {
     require_build_tools
     require command:git=git command:clang-format=clang-format command:clang-tidy=clang-tidy \
-        command:shellcheck=shellcheck python:ensurepip=python3-venv
+        command:shellcheck=shellcheck python:ensurepip=python3-venv header:lapacke.h=liblapacke-dev
 }
 
 # Lists the project's files that match any of the git patterns given, committed or not.

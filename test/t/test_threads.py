@@ -30,7 +30,7 @@ def test_threaded_openblas(new_server, monkeypatch):
     server = new_server()
     with server.connect() as db:
         link = f"{THREADED[0]}/libopenblas.so.0 -Wl,--disable-new-dtags,-rpath,{THREADED[0]}"
-        relink(server, db, "threaded", f"BLAS_LIBS={link} -llapacke")
+        relink(server, db, "threaded", f"BLAS_LIBS={link}")
     with server.connect() as db:
         threads = fit_and_list_threads(db)
         maps = db.value("SELECT pg_read_file('/proc/self/maps')")
