@@ -120,7 +120,7 @@ static void take_dense_model(const sbl_env *env, const sbl_design *design, sbl_s
                              const sbl_solution *full, sbl_solution *best)
 {
     sbl_search unstretched = *search;
-    sbl_solution dense = sbl_full_start(env, design, search, full);
+    sbl_solution dense = sbl_full_start(env, design, search, full, 0);
 
     unstretched.n = 0;
     sbl_sequential_solve(env, design, &unstretched, &dense);
@@ -130,6 +130,19 @@ static void take_dense_model(const sbl_env *env, const sbl_design *design, sbl_s
     } else {
         sbl_solution_free(env, &dense);
     }
+}
+
+static bool have_same_features(const sbl_solution *a, const sbl_solution *b)
+{
+    int n_shared = 0;
+
+    if (a->n_active != b->n_active)
+        return false;
+    for (int k = 0; k < a->n_active; k++) {
+        for (int i = 0; i < b->n_active; i++)
+            n_shared += a->active[k] == b->active[i];
+    }
+    return n_shared == a->n_active;
 }
 
 static bool may_improve(const sbl_solution *best)
@@ -168,8 +181,18 @@ static void try_other_starts(const sbl_env *env, const sbl_design *design,
         return;
 
     sbl_solution full = sbl_least_squares(env, design, settings, search);
+    sbl_search unstretched = *search;
 
-    sbl_try_start(env, design, search, sbl_full_start(env, design, search, &full), best);
+    unstretched.n = 0;
+
+    double price = sbl_price(&unstretched, best->n_active - best->n_kept);
+    sbl_solution start = sbl_full_start(env, design, search, &full, price);
+
+    /* The same features lead to the same peak. */
+    if (have_same_features(&start, best))
+        sbl_solution_free(env, &start);
+    else
+        sbl_try_start(env, design, search, start, best);
     if (priced && gain_of_pruned(design, search, best, &full) > DECISIVE_GAIN)
         take_dense_model(env, design, search, &full, best);
     sbl_solution_free(env, &full);

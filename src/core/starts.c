@@ -42,7 +42,7 @@ bool sbl_try_start(const sbl_env *env, const sbl_design *design, const sbl_searc
 }
 
 sbl_solution sbl_full_start(const sbl_env *env, const sbl_design *design, const sbl_search *search,
-                            const sbl_solution *least_squares)
+                            const sbl_solution *least_squares, double price)
 {
     sbl_solution start = sbl_solution_head(env, least_squares, least_squares->n_kept);
     double noise_variance = search->noise_variance > 0 ? least_squares->noise_variance
@@ -52,8 +52,8 @@ sbl_solution sbl_full_start(const sbl_env *env, const sbl_design *design, const 
     for (int k = least_squares->n_kept; k < least_squares->n_active; k++) {
         double precision = noise_variance / (least_squares->mean[k] * least_squares->mean[k]);
 
-        /* A weight under its own standard error would be the first to go. */
-        if (precision < 1)
+        /* A weight's z² is at most 1/precision, and has to pass 1 + 2 price for it to stay. */
+        if (precision * (1 + price) < 1)
             sbl_solution_append(env, &start, least_squares->active[k], precision);
     }
     return start;

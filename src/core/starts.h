@@ -12,9 +12,10 @@ bool sbl_try_start(const sbl_env *env, const sbl_design *design, const sbl_searc
 /*
  * For tall data: every feature, with the variance of its least-squares weight. From an empty model,
  * a greedy search misses features that matter only together, such as revenue and cost.
+ * Weights that are far from paying `price` are left out.
  */
 sbl_solution sbl_full_start(const sbl_env *env, const sbl_design *design, const sbl_search *search,
-                            const sbl_solution *least_squares);
+                            const sbl_solution *least_squares, double price);
 
 /*
  * For wide data. While many true features are missing they act as noise, so that none can pay its
