@@ -347,7 +347,10 @@ void sbl_data_to_table(const sbl_env *env, const sbl_data *data, const sbl_layou
 
         if (row % 64 == 0)
             sbl_check_interrupts(env);
-        memcpy(x, values + 1, n_in_order * sizeof(double));
+        /* With no features, this skips through the rows. */
+        __builtin_prefetch(data->rows.values + (size_t)SBL_MIN(row + 32, n - 1) * data->n_dense);
+        if (n_in_order > 0)
+            memcpy(x, values + 1, n_in_order * sizeof(double));
         for (int j = n_in_order; j < m; j++)
             x[j] = layout->column[j] < data->n_dense ? values[layout->column[j]] : 0;
         for (; list && *list != SBL_END_OF_ROW; list++) {

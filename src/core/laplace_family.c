@@ -35,8 +35,11 @@ static double log_exposure(const sbl_laplace_table *table)
         return log(table->design.weight);
     for (int i = 0; i < table->n_rows; i++)
         largest = SBL_MAX(largest, table->offset[i]);
-    for (int i = 0; i < table->n_rows; i++)
+    for (int i = 0; i < table->n_rows; i++) {
+        if (i % SBL_BLOCK_ROWS == 0)
+            sbl_check_interrupts(table->env);
         sum += sbl_row_weight(table, i) * exp(table->offset[i] - largest);
+    }
     return log(sum) + largest;
 }
 

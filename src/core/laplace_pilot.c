@@ -44,6 +44,8 @@ static int draw_rows(const sbl_laplace_table *table, double share, int *rows, in
         const double *values = table->values + i * table->stride;
         double key = 0;
 
+        if (i % SBL_BLOCK_ROWS == 0)
+            sbl_check_interrupts(table->env);
         sbl_prefetch_value(table, i + ROWS_AHEAD, place[0]);
         sbl_prefetch_value(table, i + ROWS_AHEAD, place[KEY_FEATURES - 1]);
         for (int k = 0; k < KEY_FEATURES; k++)
