@@ -1,4 +1,5 @@
--- Group 0 has 60 events in 20 years and group 1 has 1,200 in 40: rates of 3 and 30.
+-- Group 0 has 60 events in 20 years and group 1 has 1,200 in 40: rates of 3 and 30. The counts
+-- are 1 off their means of 3 and 60, for a mean deviance of 0.19: too regular for Poisson's law.
 CREATE TABLE events AS
 SELECT g, ln(1 + g) AS log_years, (3 + 57 * g) + (i % 2 * 2 - 1) AS n
 FROM generate_series(0, 1) g, generate_series(1, 20) i;
@@ -8,7 +9,7 @@ SELECT sbl_fit_poisson(e, 'n', '{"offset": "log_years", "keep": ["g"]}') AS m FR
 
 SELECT (m).feature_names, round(exp((m).intercept)::numeric, 5) AS rate,
        round(exp((m).weights[1])::numeric, 5) AS ratio, (m).gamma, (m).noise_variance,
-       (m).details->'dispersion' AS dispersion
+       round(((m).details->'dispersion')::numeric, 2) AS dispersion
 FROM rates;
 
 -- Prediction reads the offset, and has no answer without it.

@@ -21,7 +21,8 @@ typedef struct sbl_model {
     sbl_diagnosis diagnosis; /* over the outputs' features */
     int n_classes;           /* 0 unless the family is SBL_CLASSES */
     double skew;             /* classes: the posterior mean is about 1 + skew times the mode */
-    double dispersion;       /* counts: their variance over their mean; below 1 only for amounts */
+    double dispersion;       /* counts: their variance over their mean */
+    bool rounded;            /* counts: they are whole, though the dispersion is below 1 */
     /*
      * With several outputs, the covariance of: for each output in turn, its weights whose γ is not
      * 0, and then its value at its pivot. An output's own pivot is then just the means.

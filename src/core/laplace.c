@@ -63,6 +63,7 @@ static void fit_table(sbl_laplace_table *table, const sbl_settings *settings,
     model->family = settings->family;
     model->n_classes = settings->n_classes;
     model->dispersion = likelihood.dispersion;
+    model->rounded = likelihood.dispersion < 1 && !likelihood.law.amounts;
     model->skew = n_classes > 0 ? sbl_mode_skew(&likelihood, &search.mode) : 0;
     sbl_laplace_outputs(&search, model);
     if (diagnose)

@@ -6,6 +6,9 @@
 #include <math.h>
 
 #define KNOWN_COUNTS 128
+/* Whole numbers with a dispersion below this are rounded amounts. */
+#define TOO_REGULAR 0.25
+#define ROUNDING_VARIANCE (1.0 / 12)
 /* The mean deviance of a Poisson count peaks at this, near a rate of 1.3. */
 #define MOST_DEVIANCE 1.16
 /* Counts stay counts if up to this share of them were split, or imputed. */
@@ -314,7 +317,10 @@ double sbl_law_dispersion(const sbl_law *law, const sbl_fit_sums *sums, int n_fi
     if (law->amounts)
         return fmax(dispersion, LEAST_DISPERSION * mean);
 
-    /* Whole counts follow Poisson's law, unless chance cannot explain their excess. */
+    /* Whole counts follow Poisson's law unless chance cannot explain how far they are from it. */
+    if (dispersion < TOO_REGULAR && n_spare * (dispersion - 1 - log(dispersion)) > 4 * 4)
+        return fmin(fmax(dispersion, ROUNDING_VARIANCE / mean), 1);
+
     double error = sqrt((sums->rate + 2 * sums->squared_rate) * weight / n_spare) / sums->rate;
 
     return by_rates > 1 + 4 * error || by_deviance > MOST_DEVIANCE * (1 + 4 * sqrt(2 / n_spare))

@@ -116,10 +116,10 @@ static bool any_is_out(const sbl_laplace_search *search)
 }
 
 /* Scores the terms one degree better than they are, and tells whether any would pay its price. */
-static bool look_further(sbl_laplace_search *search, bool settled)
+static bool look_further(sbl_laplace_search *search)
 {
-    sbl_mode_find(search->likelihood, &search->mode,
-                  settled ? FINAL_MODE_TOLERANCE : ROUGH_TOLERANCE);
+    /* A slope that is left would pass for the score of any near copy of a term that is in. */
+    sbl_mode_find(search->likelihood, &search->mode, FINAL_MODE_TOLERANCE);
     sbl_score_terms(search,
                     search->scoring == SBL_UNSCORED ? SBL_ROUGHLY_SCORED : SBL_FULLY_SCORED);
     return sbl_choose_candidates(search);
@@ -147,7 +147,7 @@ static void climb(sbl_laplace_search *search)
         int64_t before = search->iterations;
 
         sbl_progress(search->env, "selecting features", before, search->mode.size);
-        if (rescore && any_is_out(search) && !look_further(search, settled) && settled &&
+        if (rescore && any_is_out(search) && !look_further(search) && settled &&
             search->scoring == SBL_FULLY_SCORED)
             return;
 

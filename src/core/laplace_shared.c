@@ -227,7 +227,13 @@ void sbl_try_shared_variance(sbl_laplace_search *search)
     const sbl_likelihood *likelihood = search->likelihood;
     int m = likelihood->n_features;
 
-    if (likelihood->weight > MOST_ROWS_PER_SHARED_TERM * likelihood->n_terms)
+    bool *in = SBL_ZEROS(search->env, bool, m + 1);
+    int n_in = sbl_flag_features(likelihood, &search->mode, in);
+    int n_possible = work_of(search, m) <= MOST_SHARED_WORK ? m : n_in + 1;
+
+    sbl_free(search->env, in);
+    if (likelihood->weight >
+        MOST_ROWS_PER_SHARED_TERM * (n_possible + 1.0) * likelihood->n_predictors)
         return;
 
     contest rivals = {

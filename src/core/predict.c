@@ -53,7 +53,12 @@ sbl_interval sbl_predictive_interval(const sbl_model *model, const double *x,
 
     sbl_interval interval = sbl_count_interval(model, features, offset, extra_variance, level);
 
-    return model->kernel ? widen_count_interval(model, x, interval, quantile) : interval;
+    if (model->kernel)
+        interval = widen_count_interval(model, x, interval, quantile);
+    if (model->rounded)
+        return (sbl_interval){interval.mean, interval.sd, round(interval.lower),
+                              round(interval.upper)};
+    return interval;
 }
 
 double sbl_effect_variance(const sbl_model *model, int output, const int *positions, int count,

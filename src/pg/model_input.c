@@ -261,6 +261,7 @@ Model *model_from_datum(Datum datum)
     }
     core->dispersion =
         core->family == SBL_POISSON ? fmax(json_get_number(details, "dispersion"), 1e-100) : 1;
+    core->rounded = json_field(details, "rounded") != NULL;
     core->target_mean = json_get_number(details, "target_mean");
     core->target_sd = json_get_nonnegative(details, "target_sd");
     core->n_effective = json_get_nonnegative(details, "n_effective");

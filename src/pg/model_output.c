@@ -192,6 +192,8 @@ static Datum details_of(const Model *model)
     }
     if (core->family == SBL_POISSON)
         json_put_number(&writer, "dispersion", core->dispersion);
+    if (core->rounded)
+        json_put_bool(&writer, "rounded", true);
     json_put_number(&writer, "target_mean", core->target_mean);
     json_put_number(&writer, "target_sd", core->target_sd);
     write_used(&writer, "input_mean", model, core->input_mean);

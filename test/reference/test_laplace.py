@@ -312,6 +312,18 @@ def test_a_count_that_is_a_sum_of_features_is_called_leakage(db):
     assert "leakage" not in db.value(query, {"exclude": ["casual"]})
 
 
+def test_rounded_amounts_keep_their_features_and_cover(db):
+    random = np.random.default_rng(20)
+    x = random.standard_normal((1300, 6))
+    y = np.round(100 * np.exp(0.01 * x[:, 0]) + random.normal(0, 2, len(x)))
+    model = fit(db, x[:300], y[:300], 0)
+    assert model.weights[0] == pytest.approx(0.01, abs=0.004)
+    assert model.weights == pytest.approx(fit(db, x[:300], y[:300] / 7, 0).weights)
+    interval = db.predict(model, x[300:])
+    assert (interval.lower % 1 == 0).all() and (interval.upper % 1 == 0).all()
+    assert 0.94 <= np.mean((interval.lower <= y[300:]) & (y[300:] <= interval.upper)) <= 0.99
+
+
 def test_a_few_split_counts_stay_counts(db):
     x, y = problem(0)
     assert fit(db, x, y + 0.5 * (np.arange(len(y)) < 3), 0).details["dispersion"] == 1
