@@ -56,7 +56,8 @@ class Bench:
         self.db.execute(f"VACUUM (FREEZE, ANALYZE) {table}")
         # A scan alone would not keep a table of over a quarter of shared_buffers in them.
         self.db.execute(
-            "SELECT pg_prewarm(oid) FROM pg_class WHERE oid = %s::regclass AND relkind = 'r'", [table]
+            "SELECT pg_prewarm(oid) FROM pg_class WHERE oid = %s::regclass AND relkind = 'r'",
+            [table],
         )
 
     def query(self, query: str, **settings: object) -> Timing:

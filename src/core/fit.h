@@ -22,7 +22,9 @@ typedef struct sbl_model {
     int n_classes;           /* 0 unless the family is SBL_CLASSES */
     double skew;             /* classes: the posterior mean is about 1 + skew times the mode */
     double dispersion;       /* counts: their variance over their mean */
-    bool rounded;            /* counts: they are whole, though the dispersion is below 1 */
+    double base_dispersion;  /* counts: at a rate λ, that ratio is this plus the next times λ */
+    double dispersion_slope;
+    bool rounded; /* counts: they are whole, though the dispersion is below 1 */
     /*
      * With several outputs, the covariance of: for each output in turn, its weights whose γ is not
      * 0, and then its value at its pivot. An output's own pivot is then just the means.
@@ -35,6 +37,11 @@ typedef struct sbl_model {
 static inline bool sbl_counts_digits(const sbl_model *model)
 {
     return model->family == SBL_GAUSSIAN && !model->kernel;
+}
+
+static inline double sbl_dispersion_at(const sbl_model *model, double rate)
+{
+    return model->base_dispersion + model->dispersion_slope * rate;
 }
 
 /* In the next four, `features` holds what the relevant weights multiply. */

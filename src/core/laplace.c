@@ -42,6 +42,21 @@ static bool *usable_keep(sbl_laplace_table *table, const bool *asked)
     return keep;
 }
 
+/* A kernel's weights are not read one by one, and are too nearly dependent for a sandwich. */
+static void set_outputs(const sbl_laplace_search *search, const sbl_settings *settings,
+                        sbl_model *model)
+{
+    sbl_laplace_search reported = *search;
+    double *factor = model->dispersion_slope > 0 && settings->kernel == SBL_NO_KERNEL
+                         ? sbl_sandwich_factor(search, model)
+                         : NULL;
+
+    if (factor)
+        reported.mode.factor = factor;
+    sbl_laplace_outputs(&reported, model);
+    sbl_free(search->env, factor);
+}
+
 static void fit_table(sbl_laplace_table *table, const sbl_settings *settings,
                       const sbl_model *start, bool diagnose, sbl_model *model)
 {
@@ -62,10 +77,13 @@ static void fit_table(sbl_laplace_table *table, const sbl_settings *settings,
 
     model->family = settings->family;
     model->n_classes = settings->n_classes;
-    model->dispersion = likelihood.dispersion;
+    model->dispersion = model->base_dispersion = likelihood.dispersion;
+    model->dispersion_slope = 0;
     model->rounded = likelihood.dispersion < 1 && !likelihood.law.amounts;
     model->skew = n_classes > 0 ? sbl_mode_skew(&likelihood, &search.mode) : 0;
-    sbl_laplace_outputs(&search, model);
+    if (diagnose && n_classes == 0)
+        sbl_laplace_scatter(&search, model);
+    set_outputs(&search, settings, model);
     if (diagnose)
         sbl_laplace_diagnose(&search, model);
     sbl_laplace_search_free(&search);

@@ -77,8 +77,9 @@ sbl_interval sbl_count_interval(const sbl_model *model, const double *x, double 
     double mean = exp(sbl_predictor(model, 0, x) + offset);
     double log_variance =
         sbl_trusted_variance(model, x, sbl_posterior_variance(model->outputs, x)) + extra_variance;
-    double step = fmin(model->dispersion, 1); /* amounts are counted in these */
-    double excess = (model->dispersion + mean * log_variance) / step - 1; /* variance/mean - 1 */
+    double dispersion = sbl_dispersion_at(model, mean);
+    double step = fmin(dispersion, 1); /* amounts are counted in these */
+    double excess = (dispersion + mean * log_variance) / step - 1; /* variance/mean - 1 */
     sbl_interval interval = {mean, sqrt(mean) * sqrt(step * (1 + excess)), 0, 0};
 
     if (!isfinite(interval.sd) || !isfinite(mean / step)) {

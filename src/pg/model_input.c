@@ -215,6 +215,21 @@ static void read_pivots(Model *model)
     }
 }
 
+static void read_dispersion(JsonbContainer *details, sbl_model *core)
+{
+    core->dispersion = core->base_dispersion = fmax(json_get_number(details, "dispersion"), 1e-100);
+    core->rounded = json_field(details, "rounded") != NULL;
+    if (!json_field(details, "dispersion_line"))
+        return;
+
+    const double *line = json_get_numbers(details, "dispersion_line", 2);
+
+    if (!(line[0] > 0 && line[1] >= 0))
+        report_invalid_model("dispersion_line");
+    core->base_dispersion = line[0];
+    core->dispersion_slope = line[1];
+}
+
 static JsonbContainer *read_details(const Datum *fields)
 {
     Jsonb *details = DatumGetJsonbP(fields[FIELD_DETAILS]);
@@ -259,9 +274,8 @@ Model *model_from_datum(Datum datum)
         require(core->n_classes >= 1 && core->n_classes <= SBL_MAX_CLASSES, FIELD_CLASSES);
         core->skew = json_get_nonnegative(details, "skew");
     }
-    core->dispersion =
-        core->family == SBL_POISSON ? fmax(json_get_number(details, "dispersion"), 1e-100) : 1;
-    core->rounded = json_field(details, "rounded") != NULL;
+    if (core->family == SBL_POISSON)
+        read_dispersion(details, core);
     core->target_mean = json_get_number(details, "target_mean");
     core->target_sd = json_get_nonnegative(details, "target_sd");
     core->n_effective = json_get_nonnegative(details, "n_effective");

@@ -192,6 +192,9 @@ static Datum details_of(const Model *model)
     }
     if (core->family == SBL_POISSON)
         json_put_number(&writer, "dispersion", core->dispersion);
+    if (core->dispersion_slope > 0)
+        json_put_numbers(&writer, "dispersion_line",
+                         (double[]){core->base_dispersion, core->dispersion_slope}, 2);
     if (core->rounded)
         json_put_bool(&writer, "rounded", true);
     json_put_number(&writer, "target_mean", core->target_mean);

@@ -101,9 +101,11 @@ static void describe_fit(Report *report)
                      display_number(core->target_sd)));
     }
     if (core->family == SBL_POISSON && core->dispersion != 1)
-        add_paragraph(report->page, "Dispersion",
-                      psprintf("%s times a Poisson count's variance, which the intervals allow for",
-                               display_number(core->dispersion)));
+        add_paragraph(
+            report->page, "Dispersion",
+            psprintf("%s times a Poisson count's variance%s, which the intervals allow for",
+                     display_number(core->dispersion),
+                     core->dispersion_slope > 0 ? ", and rising with the rate" : ""));
     if (model->encoding && model->encoding->offset)
         add_paragraph(report->page, "Offset", display_name(model->encoding->offset));
     add_paragraph(report->page, "Search",

@@ -248,6 +248,7 @@ def test_overdispersed_counts_keep_their_cover_and_select_no_noise(db):
     y = random.negative_binomial(np.exp(4 + 0.3 * x[:, 0]) / 9, 0.1)
     model = fit(db, x[:1500], y[:1500], 0)
     assert model.details["dispersion"] == pytest.approx(10, rel=0.15)
+    assert "dispersion_line" not in model.details
     assert model.relevant[0] == 1
     assert len(model.relevant) <= 2
     query = "SELECT evidence_gain, weight / sd FROM sbl_weights(%s::sbl_model) WHERE feature = 1"
@@ -256,6 +257,50 @@ def test_overdispersed_counts_keep_their_cover_and_select_no_noise(db):
     interval = db.predict(model, x[1500:])
     assert interval.lower.min() >= 0
     assert 0.93 <= np.mean((interval.lower <= y[1500:]) & (y[1500:] <= interval.upper)) <= 0.97
+
+
+def gamma_regression(ratio, rate):
+    """A grid search over base / slope. For each of those, the best slope is a mean."""
+    shapes = np.geomspace(rate.min() / 100, rate.mean(), 2000)[:, None] + rate
+    lines = shapes * np.mean(ratio / shapes, axis=1, keepdims=True)
+    return lines[np.log(lines).sum(axis=1).argmin()]
+
+
+@pytest.mark.parametrize("unit", [None, 1e-6, 1e3])
+def test_intervals_hold_at_each_rate_when_the_variance_grows_with_its_square(db, unit):
+    """A negative binomial of shape 2 has the variance λ + λ²/2, and a gamma amount λ²/2."""
+    covers = []
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        x = random.standard_normal((8000, 1))
+        rate = np.exp(1 + 2 * x[:, 0])
+        mixed = rate * random.gamma(2, 0.5, len(x))
+        y = unit * mixed if unit else random.poisson(mixed)
+        model = fit(db, x[:4000], y[:4000], 0)
+        fitted = np.exp(model.intercept + x[:4000] @ model.weights)
+        base, slope = model.details["dispersion_line"]
+        line = gamma_regression((y[:4000] - fitted) ** 2 / fitted, fitted)
+        np.testing.assert_allclose(base + slope * fitted, line, rtol=0.02)
+        interval = db.predict(model, x[4000:])
+        covered = (interval.lower <= y[4000:]) & (y[4000:] <= interval.upper)
+        covers.append(covered[np.argsort(rate[4000:])].reshape(5, -1).mean(axis=1))
+    assert np.mean(covers, axis=0).min() >= 0.93
+
+
+def test_such_counts_get_the_sandwich_covariance(db):
+    random = np.random.default_rng(3)
+    x = random.standard_normal((2000, 2)) * [1, 50] + [0, 7]
+    y = random.negative_binomial(2, 2 / (2 + np.exp(1 + x @ [1, 0.01])))
+    model = fit(db, x, y, 0, keep=[1, 2])
+    base, slope = model.details["dispersion_line"]
+    rate = np.exp(model.intercept + x @ model.weights)
+    design = np.column_stack([x, np.ones(len(y))])
+    bread = np.linalg.inv(design.T * rate @ design)
+    covariance = bread @ (design.T * rate * (base + slope * rate) @ design) @ bread
+    assert model.covariance == pytest.approx(covariance[:2, :2], rel=1e-4)
+    of_log_rate = np.einsum("ij,jk,ik->i", design, covariance, design)
+    variance = rate * (base + slope * rate) + rate**2 * of_log_rate
+    assert db.predict(model, x).sd == pytest.approx(np.sqrt(variance), rel=1e-4)
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e-3, 1])
