@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-/* Enough for dsyrk to run at full speed, and few enough to stay in cache. */
-#define BLOCK_ROWS 256
+/* Enough for dsyrk, and few enough to stay in cache. With a power of two, dsyrk is 5% slower. */
+#define BLOCK_ROWS 192
 #define LEAST_BLOCK_ROWS 32
 #define FIRST_BUFFER_BYTES 512
 /* Past this size a buffer grows by a quarter, so that little of the memory limit lies unused. */

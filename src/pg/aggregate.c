@@ -80,7 +80,7 @@ static pg_noinline FitState *start_group(FunctionCallInfo fcinfo, sbl_family fam
 }
 
 /* (state, x, y), (state, x, y, options) or (state, x, y, weight, options) */
-static inline FitState *array_step(FunctionCallInfo fcinfo, sbl_family family)
+static pg_attribute_always_inline FitState *array_step(FunctionCallInfo fcinfo, sbl_family family)
 {
     FitState *state = current_state(fcinfo);
     bool weighted = PG_NARGS() == 5;
@@ -143,11 +143,14 @@ static FitState *row_step(FunctionCallInfo fcinfo, sbl_family family)
 
 typedef FitState *(*Step)(FunctionCallInfo fcinfo, sbl_family family);
 
-static pg_attribute_always_inline void
-take_other_rows(FunctionCallInfo fcinfo, Step step, sbl_family family, FitState *state, Feed *feed)
+static pg_attribute_always_inline void take_run(FunctionCallInfo fcinfo, Step step,
+                                                sbl_family family, FitState *state)
 {
     MemoryContext caller = CurrentMemoryContext;
+    Feed *feed = feed_start_run(fcinfo);
 
+    if (!feed)
+        return;
     fcinfo->args[0] = (NullableDatum){state_to_datum(state), false};
     if (state->plan->target && feed_has_columns(feed)) {
         while (feed_columns(feed, state->plan->reader))
@@ -159,19 +162,18 @@ take_other_rows(FunctionCallInfo fcinfo, Step step, sbl_family family, FitState 
     MemoryContextSwitchTo(caller);
 }
 
-/* Takes this row, and after a group's first row all the others too if a feed offers them. */
+/* Takes this row, and after a group's first row those that follow it too if a feed offers them. */
 static pg_attribute_always_inline Datum take_rows(FunctionCallInfo fcinfo, Step step,
                                                   sbl_family family, bool for_statistics)
 {
     bool is_first = PG_ARGISNULL(0);
     FitState *state = step(fcinfo, family);
-    Feed *feed = unlikely(is_first) ? feed_of(fcinfo) : NULL;
 
     /* Before the scan, and not after it. */
     if (for_statistics)
         refuse_kept_rows(state->data.keep_rows);
-    if (feed)
-        take_other_rows(fcinfo, step, family, state, feed);
+    if (unlikely(is_first))
+        take_run(fcinfo, step, family, state);
     return state_to_datum(state);
 }
 

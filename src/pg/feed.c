@@ -1,11 +1,13 @@
 /* Runs the feed. */
 #include "feed.h"
+#include "page_scan.h"
 #include "toast_reader.h"
 
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -22,16 +24,28 @@ typedef struct FeedColumn {
     TupleDesc descriptor; /* for RECIPE_ROW */
 } FeedColumn;
 
+/* A column that the aggregate groups by, with its value in the group that is taking rows. */
+typedef struct FeedKey {
+    const FeedColumn *column;
+    Form_pg_attribute attribute;
+    NullableDatum current;
+} FeedKey;
+
 struct Feed {
     CustomScanState node;
     int n_columns;
     FeedColumn *columns;
-    int n_arguments; /* of the only fit; 0 if there are groups or other aggregates */
+    int n_arguments; /* of the only fit; 0 if there are other aggregates */
     int n_varying;
     FeedColumn varying[MOST_ARGUMENTS];
+    int n_keys;
+    FeedKey *keys;
     MemoryContext query_memory;
     MemoryContext row_memory;
     bool reads_scan;
+    bool steps_on_pages;
+    PageScan page_scan;
+    bool is_ahead; /* the row below ended a group's run, and the aggregate has yet to see it */
     bool finished; /* a scan that has ended would start again if asked */
     int n_needed;  /* leading sources that some column reads */
     ToastReader *toast_reader;
@@ -95,6 +109,17 @@ static void list_varying(Feed *feed, const List *arguments)
     }
 }
 
+static void list_keys(Feed *feed, const List *keys)
+{
+    TupleDesc columns = feed->node.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+
+    feed->n_keys = list_length(keys);
+    feed->keys = palloc(feed->n_keys * sizeof(FeedKey));
+    for (int k = 0; k < feed->n_keys; k++)
+        feed->keys[k] = (FeedKey){.column = &feed->columns[list_nth_int(keys, k)],
+                                  .attribute = TupleDescAttr(columns, list_nth_int(keys, k))};
+}
+
 static void begin_feed(CustomScanState *node, EState *executor, int flags)
 {
     Feed *feed = (Feed *)node;
@@ -117,6 +142,8 @@ static void begin_feed(CustomScanState *node, EState *executor, int flags)
             start_column(feed, list_nth(recipes, c),
                          list_nth_node(TargetEntry, plan->custom_scan_tlist, c)->expr, sources);
     list_varying(feed, list_nth(plan->custom_private, FEED_ARGUMENTS));
+    list_keys(feed, list_nth(plan->custom_private, FEED_KEYS));
+    feed->steps_on_pages = scanned && is_bare_heap_scan(below);
     if (scanned && TTS_IS_BUFFERTUPLE(scanned) && sources->tdtypeid != RECORDOID &&
         feed->n_needed > 0 && has_fixed_layout(sources))
         feed->table_reader = row_reader_create(sources->tdtypeid, -1);
@@ -128,26 +155,36 @@ static inline HeapTuple current_tuple(const Feed *feed)
                                           : ExecFetchSlotHeapTuple(feed->slot, false, NULL);
 }
 
-/* Moves to the next row below, and then to the memory context for one row. */
-static inline bool advance(Feed *feed)
+static inline bool run_node_below(Feed *feed)
 {
     PlanState *below = outerPlanState(feed);
-    MemoryContext row_memory = feed->row_memory;
 
     if (unlikely(feed->finished))
         return false;
+    feed->page_scan.heap = NULL;
+    MemoryContextSwitchTo(feed->query_memory);
+    feed->slot = feed->result = ExecProcNode(below);
+    MemoryContextSwitchTo(feed->row_memory);
+    feed->finished = TupIsNull(feed->slot);
+    if (feed->finished)
+        return false;
+    if (feed->reads_scan)
+        feed->slot = ((ScanState *)below)->ss_ScanTupleSlot;
+    if (feed->steps_on_pages)
+        feed->page_scan = page_scan_of((ScanState *)below);
+    return true;
+}
+
+/* Moves to the next row below. The current memory context must be the one for a row. */
+static pg_attribute_always_inline bool advance(Feed *feed)
+{
+    MemoryContext row_memory = feed->row_memory;
+
     if (!row_memory->isReset || row_memory->firstchild)
         MemoryContextReset(row_memory);
     CHECK_FOR_INTERRUPTS();
-    MemoryContextSwitchTo(feed->query_memory);
-    feed->slot = feed->result = ExecProcNode(below);
-    MemoryContextSwitchTo(row_memory);
-    if (TupIsNull(feed->slot)) {
-        feed->finished = true;
+    if (!next_on_page(&feed->page_scan) && !run_node_below(feed))
         return false;
-    }
-    if (feed->reads_scan)
-        feed->slot = ((ScanState *)below)->ss_ScanTupleSlot;
     if (feed->table_reader) {
         read_row(feed->table_reader, current_tuple(feed)->t_data);
         feed->values = feed->table_reader->values;
@@ -244,9 +281,10 @@ static TupleTableSlot *run_feed(CustomScanState *node)
 {
     Feed *feed = (Feed *)node;
     TupleTableSlot *result = ExecClearTuple(node->ss.ss_ScanTupleSlot);
-    MemoryContext caller = CurrentMemoryContext;
+    MemoryContext caller = MemoryContextSwitchTo(feed->row_memory);
 
-    if (advance(feed)) {
+    if (feed->is_ahead || advance(feed)) {
+        feed->is_ahead = false;
         for (int c = 0; c < feed->n_columns; c++)
             result->tts_values[c] = compute(feed, &feed->columns[c], &result->tts_isnull[c]);
         ExecStoreVirtualTuple(result);
@@ -265,7 +303,10 @@ static void end_feed(CustomScanState *node)
 
 static void rescan_feed(CustomScanState *node)
 {
-    ((Feed *)node)->finished = false;
+    Feed *feed = (Feed *)node;
+
+    feed->finished = feed->is_ahead = false;
+    feed->page_scan.heap = NULL;
     /* With changed parameters, the next ExecProcNode does it. */
     if (!outerPlanState(node)->chgParam)
         ExecReScan(outerPlanState(node));
@@ -291,21 +332,48 @@ static Node *create_feed(CustomScan *plan)
 
 const CustomScanMethods feed_methods = {FEED_NAME, create_feed};
 
-Feed *feed_of(FunctionCallInfo fcinfo)
+Feed *feed_start_run(FunctionCallInfo fcinfo)
 {
     Feed *feed = IsA(fcinfo->context, AggState) ? (Feed *)outerPlanState(fcinfo->context) : NULL;
 
-    return feed && IsA(feed, CustomScanState) && feed->node.methods == &feed_state_methods &&
-                   feed->n_arguments == PG_NARGS() - 1
-               ? feed
-               : NULL;
+    /* A hash aggregate reads the rows that it has spilled after the feed has finished. */
+    if (!feed || !IsA(feed, CustomScanState) || feed->node.methods != &feed_state_methods ||
+        feed->n_arguments != PG_NARGS() - 1 || feed->finished)
+        return NULL;
+    for (FeedKey *key = feed->keys; key < feed->keys + feed->n_keys; key++) {
+        Datum value = compute(feed, key->column, &key->current.isnull);
+
+        if (!key->current.isnull)
+            key->current.value = datumCopy(value, key->attribute->attbyval, key->attribute->attlen);
+    }
+    MemoryContextSwitchTo(feed->row_memory);
+    return feed;
 }
 
-/* So that EXPLAIN ANALYZE counts the rows that did not pass through run_feed. */
-static inline bool advance_and_count(Feed *feed)
+/* Values that are equal but differ in their bytes only end the run: the aggregate groups them. */
+static inline bool keeps_value(const Feed *feed, const FeedKey *key)
+{
+    bool is_null;
+    Datum value = compute(feed, key->column, &is_null);
+
+    if (is_null || key->current.isnull)
+        return is_null == key->current.isnull;
+    return key->attribute->attbyval
+               ? value == key->current.value
+               : datumIsEqual(value, key->current.value, false, key->attribute->attlen);
+}
+
+static pg_attribute_always_inline bool advance_in_run(Feed *feed)
 {
     if (!advance(feed))
         return false;
+    for (int k = 0; k < feed->n_keys; k++) {
+        if (!keeps_value(feed, &feed->keys[k])) {
+            feed->is_ahead = true;
+            return false;
+        }
+    }
+    /* EXPLAIN ANALYZE counts only the rows that pass through run_feed. */
     if (unlikely(feed->node.ss.ps.instrument))
         InstrUpdateTupleCount(feed->node.ss.ps.instrument, 1);
     return true;
@@ -313,7 +381,7 @@ static inline bool advance_and_count(Feed *feed)
 
 bool feed_arguments(Feed *feed, FunctionCallInfo fcinfo)
 {
-    if (!advance_and_count(feed))
+    if (!advance_in_run(feed))
         return false;
     for (int v = 0; v < feed->n_varying; v++) {
         NullableDatum *argument = &fcinfo->args[feed->varying[v].argument];
@@ -330,7 +398,7 @@ bool feed_has_columns(const Feed *feed)
 
 bool feed_columns(Feed *feed, RowReader *reader)
 {
-    if (!advance_and_count(feed))
+    if (!advance_in_run(feed))
         return false;
     prefetch_rows(feed);
     if (feed->varying->recipe == RECIPE_ROW) {

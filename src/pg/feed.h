@@ -1,8 +1,8 @@
 /*
  * Building an aggregate's arguments takes PostgreSQL longer than the fit takes us: it forms each
  * row anew, and builds or casts an array an element at a time. The feed is a plan node under the
- * aggregate that computes the same values directly. If a fit is the only aggregate and there are no
- * groups, it also takes all but the first row straight from the feed, in one call.
+ * aggregate that computes the same values directly. If a fit is the only aggregate, the call for a
+ * group's first row also takes that row's run: the rows that follow it in the same group.
  */
 #ifndef SBL_PG_FEED_H
 #define SBL_PG_FEED_H
@@ -27,8 +27,8 @@ typedef enum Recipe {
 /* The items of the node's custom_private. */
 enum {
     FEED_RECIPES,    /* for each column, a list of its Recipe and then its sources, from 0 */
-    FEED_ARGUMENTS,  /* the column for each argument of the only fit, or SBL_NONE if it is constant
-                      */
+    FEED_ARGUMENTS,  /* the column for each argument of the only fit; SBL_NONE for a constant */
+    FEED_KEYS,       /* the columns that the aggregate groups by */
     FEED_READS_SCAN, /* a Boolean: whether the sources are the columns of the table scanned below */
 };
 
@@ -39,13 +39,13 @@ void install_feed_planner(void);
 
 typedef struct Feed Feed;
 
-/* The feed that a transition function may take the rest of its rows from, or NULL. */
-Feed *feed_of(FunctionCallInfo fcinfo);
-
 /*
- * Both move to the next row, or return false at the end. In between, the current memory context is
- * one that lasts for a row.
+ * The feed that a transition function may take its row's run from, or NULL. With a feed, it
+ * switches to a memory context that lasts for a row.
  */
+Feed *feed_start_run(FunctionCallInfo fcinfo);
+
+/* Both move to the next row, or return false at the end of the run. */
 bool feed_arguments(Feed *feed, FunctionCallInfo fcinfo);
 bool feed_columns(Feed *feed, RowReader *reader);
 

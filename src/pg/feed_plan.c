@@ -84,6 +84,7 @@ typedef struct FeedDraft {
     PathTarget *columns;
     PathTarget *sources;
     List *recipes;
+    List *keys;
     bool on_table;
     bool on_partitions;
     bool saves_work;
@@ -109,6 +110,8 @@ static int add_column(FeedDraft *draft, Expr *result, Index group_reference, boo
     draft->saves_work |=
         recipe == RECIPE_ARRAY || recipe == RECIPE_ARRAY_CAST ||
         (is_argument && is_table_row(result) && (draft->on_table || draft->on_partitions));
+    if (group_reference != 0)
+        draft->keys = lappend_int(draft->keys, list_length(draft->recipes));
     draft->recipes = lappend(draft->recipes, steps);
     add_column_to_pathtarget(draft->columns, result, group_reference);
     return list_length(draft->recipes) - 1;
@@ -174,8 +177,8 @@ static Plan *plan_feed(PlannerInfo *root, RelOptInfo *relation, CustomPath *path
     feed->scan.plan.targetlist = columns;
     feed->scan.plan.lefttree = below;
     feed->custom_scan_tlist = copyObjectImpl(columns);
-    feed->custom_private = list_make3(on_table ? on_table : recipes, lsecond(path->custom_private),
-                                      makeBoolean(on_table != NIL));
+    feed->custom_private = list_make4(on_table ? on_table : recipes, lsecond(path->custom_private),
+                                      lthird(path->custom_private), makeBoolean(on_table != NIL));
     feed->methods = &feed_methods;
     return &feed->scan.plan;
 }
@@ -198,7 +201,7 @@ static void insert_feed(PlannerInfo *root, AggPath *aggregate, const FeedDraft *
     feed->path.parallel_aware = false;
     feed->custom_paths =
         list_make1(project_path(root, below, set_pathtarget_cost_width(root, draft->sources)));
-    feed->custom_private = list_make2(draft->recipes, arguments);
+    feed->custom_private = list_make3(draft->recipes, arguments, draft->keys);
     feed->methods = &feed_path_methods;
     aggregate->subpath = &feed->path;
 }
@@ -242,7 +245,7 @@ static void consider_feed(PlannerInfo *root, AggPath *aggregate)
                        .sources = create_empty_pathtarget(),
                        .on_table = scans_table(aggregate->subpath),
                        .on_partitions = scans_partitions(root, aggregate->subpath)};
-    bool is_only_fit = aggregate->aggstrategy == AGG_PLAIN && !others;
+    bool is_only_fit = !contain_agg_clause((Node *)others);
     List *arguments = NIL;
 
     others = pull_var_clause((Node *)others, PVC_RECURSE_AGGREGATES | PVC_INCLUDE_PLACEHOLDERS);

@@ -1,15 +1,11 @@
-"""The feed gives each aggregate the values that PostgreSQL itself would compute.
-
-A FILTER clause keeps the feed out of a plan, so each query is run with and without one.
-"""
+"""The feed gives each aggregate the values that PostgreSQL itself would compute."""
 
 import numpy as np
 import psycopg
 import pytest
 from support.compare import assert_same_model
+from support.feed import FEED, PLAIN, assert_same_as_plain
 
-FEED = "Custom Scan (sbl feed)"
-PLAIN = "FILTER (WHERE true)"
 ROWS = 700
 
 TABLES = f"""
@@ -122,16 +118,6 @@ def tables(server):
 def db(tables):
     with tables.transaction(force_rollback=True):
         yield tables
-
-
-def as_text(db, query):
-    return db.rows(f"SELECT result::text FROM ({query}) result")
-
-
-def assert_same_as_plain(db, query):
-    assert FEED in db.plan(query.format(""))
-    assert FEED not in db.plan(query.format(PLAIN))
-    assert as_text(db, query.format("")) == as_text(db, query.format(PLAIN))
 
 
 @pytest.mark.parametrize("query", QUERIES)

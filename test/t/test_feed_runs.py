@@ -1,0 +1,108 @@
+"""A lone fit takes a group's neighbouring rows at once, and steps through a table's pages itself."""
+
+import pytest
+from support.feed import FEED, PLAIN, assert_same_as_plain
+
+ROWS = 3000
+
+TABLES = f"""
+    SELECT setseed(0.25);
+    CREATE TABLE runs AS
+        SELECT i AS id, i / 250 AS once, i / 70 % 4 AS again, nullif(i / 300 % 3, 1) AS gap,
+               'shop ' || i / 400 AS name, repeat('long ' || i / 900, 900) AS packed,
+               round(i / 1000, i / 100 % 3) AS scaled, (i / 1500)::float8 * (i / 50 % 2 - 0.5) AS zero,
+               ARRAY[random(), random()] AS x, random() AS r, random() AS y
+        FROM generate_series(1, {ROWS}) i;
+    CREATE INDEX ON runs (once);
+    CREATE TABLE numbers AS SELECT id, once, r, y FROM runs;
+    ANALYZE runs, numbers;
+"""
+
+# The last two have values that are equal but differ in their bytes, as 1.0 and 1.00 or 0 and -0 do.
+KEYS = ["id", "once", "again", "gap", "name", "packed", "once, again", "id / 99", "scaled", "zero"]
+STRATEGIES = {
+    "hashed": {"enable_sort": "off", "enable_indexscan": "off"},
+    "sorted": {"enable_hashagg": "off"},
+    "spilled": {"enable_sort": "off", "work_mem": "64kB", "sbl.max_memory": "1MB"},
+}
+
+
+@pytest.fixture(scope="module")
+def tables(server):
+    with server.connect(options="-c search_path=feed_runs,public -c jit=off") as db:
+        db.execute("CREATE SCHEMA feed_runs")
+        db.execute(TABLES)
+        db.set(max_parallel_workers_per_gather=0)
+        yield db
+        db.execute("DROP SCHEMA feed_runs CASCADE")
+
+
+@pytest.fixture
+def db(tables):
+    with tables.transaction(force_rollback=True):
+        yield tables
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("key", KEYS)
+def test_each_group_gets_its_own_rows(db, key, strategy):
+    db.set(**STRATEGIES[strategy])
+    fits = f"SELECT ROW({key}), sbl_fit(x, y) {{}} FROM runs GROUP BY {key}"
+    assert_same_as_plain(db, f"SELECT * FROM ({fits}) fits ORDER BY 1")
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT once, sbl_fit(t, 'y') {} FROM numbers t GROUP BY 1 ORDER BY 1",
+        "SELECT sbl_fit_classifier(ARRAY[r], y > 0.5) {} FROM numbers GROUP BY once ORDER BY once",
+        "SELECT sbl_stats_agg(x, y) {} FROM runs WHERE r > 0.2 GROUP BY once ORDER BY once",
+        # Each scan but the first starts where the last one had read a row ahead.
+        "SELECT (SELECT sbl_fit(x, y + k) {} FROM runs GROUP BY once ORDER BY once LIMIT 1)"
+        " FROM generate_series(1, 3) k",
+        "SELECT (SELECT sbl_fit(x, y) {} FROM runs WHERE once > k GROUP BY once ORDER BY once"
+        " LIMIT 1) FROM generate_series(1, 3) k",
+    ],
+)
+def test_other_forms_and_repeated_scans(db, query, strategy):
+    db.set(**STRATEGIES[strategy])
+    assert_same_as_plain(db, query)
+
+
+def test_explain_analyze_counts_each_row_once(db):
+    query = "EXPLAIN (ANALYZE, FORMAT JSON) SELECT sbl_fit(x, y) FROM runs GROUP BY again"
+    db.set(enable_sort="off")
+    (feed,) = db.value(query)[0]["Plan"]["Plans"]
+    assert feed["Custom Plan Provider"] == "sbl feed"
+    assert feed["Actual Rows"] == feed["Plans"][0]["Actual Rows"] == ROWS
+
+
+@pytest.mark.parametrize("kind", ["", "TEMPORARY"])
+def test_only_visible_rows_count(db, kind):
+    db.execute(f"CREATE {kind} TABLE worn AS SELECT id, r, y FROM numbers")
+    db.execute("DELETE FROM worn WHERE id % 7 = 0 OR id BETWEEN 500 AND 1200")
+    db.execute("UPDATE worn SET y = y + r WHERE id % 5 = 0")
+    with db.transaction(force_rollback=True):
+        db.execute("UPDATE worn SET y = 1e6")
+    assert_same_as_plain(db, "SELECT sbl_fit(t, 'y') {} FROM worn t")
+
+
+def test_a_snapshot_hides_later_changes(server, tables):
+    query = "SELECT sbl_fit(ARRAY[r], y) {}::text FROM changing"
+    tables.execute("CREATE TABLE changing AS SELECT r, y FROM numbers")
+    before = tables.value(query.format(PLAIN))
+    with tables.transaction(), server.connect() as other:
+        tables.execute("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")
+        assert FEED in tables.plan(query.format(""))
+        tables.execute("SELECT FROM changing LIMIT 1")
+        other.execute("UPDATE feed_runs.changing SET y = 9 * r WHERE r < 0.5")
+        assert tables.value(query.format("")) == before
+    assert tables.value(query.format("")) != before
+
+
+def test_the_statistics_views_count_every_row(db):
+    read = "SELECT pg_stat_get_xact_tuples_returned('numbers'::regclass)"
+    before = db.value(read)
+    db.execute("SELECT sbl_fit(t, 'y') FROM numbers t")
+    assert db.value(read) - before == ROWS
