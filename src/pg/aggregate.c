@@ -79,11 +79,21 @@ static pg_noinline FitState *start_group(FunctionCallInfo fcinfo, sbl_family fam
     return state_create(memory, plan);
 }
 
+static inline void add_array_arguments(FunctionCallInfo fcinfo, FitState *state)
+{
+    bool weighted = PG_NARGS() == 5;
+
+    if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || (weighted && PG_ARGISNULL(3)))
+        state->rows_skipped++;
+    else
+        state_add_array(state, PG_GETARG_DATUM(1), PG_GETARG_DATUM(2),
+                        weighted ? PG_GETARG_FLOAT8(3) : 1);
+}
+
 /* (state, x, y), (state, x, y, options) or (state, x, y, weight, options) */
-static pg_attribute_always_inline FitState *array_step(FunctionCallInfo fcinfo, sbl_family family)
+static inline FitState *array_step(FunctionCallInfo fcinfo, sbl_family family)
 {
     FitState *state = current_state(fcinfo);
-    bool weighted = PG_NARGS() == 5;
 
     if (unlikely(!state))
         state = start_group(fcinfo, family, NULL, NULL);
@@ -91,11 +101,7 @@ static pg_attribute_always_inline FitState *array_step(FunctionCallInfo fcinfo, 
         check_same_options(fcinfo, state);
     if (family == SBL_CLASSES && !state->labels)
         state->labels = labels_create(state->memory, get_fn_expr_argtype(fcinfo->flinfo, 2), NULL);
-    if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || (weighted && PG_ARGISNULL(3)))
-        state->rows_skipped++;
-    else
-        state_add_array(state, PG_GETARG_DATUM(1), PG_GETARG_DATUM(2),
-                        weighted ? PG_GETARG_FLOAT8(3) : 1);
+    add_array_arguments(fcinfo, state);
     return state;
 }
 
@@ -155,6 +161,9 @@ static pg_attribute_always_inline void take_run(FunctionCallInfo fcinfo, Step st
     if (state->plan->target && feed_has_columns(feed)) {
         while (feed_columns(feed, state->plan->reader))
             state_add_row(state);
+    } else if (step == array_step && (PG_NARGS() == 3 || !feed_varies(feed, PG_NARGS() - 1))) {
+        while (feed_arguments(feed, fcinfo))
+            add_array_arguments(fcinfo, state);
     } else {
         while (feed_arguments(feed, fcinfo))
             step(fcinfo, family);

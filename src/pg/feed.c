@@ -391,6 +391,15 @@ bool feed_arguments(Feed *feed, FunctionCallInfo fcinfo)
     return true;
 }
 
+bool feed_varies(const Feed *feed, int argument)
+{
+    for (int v = 0; v < feed->n_varying; v++) {
+        if (feed->varying[v].argument == argument)
+            return true;
+    }
+    return false;
+}
+
 bool feed_has_columns(const Feed *feed)
 {
     return feed->n_varying == 1 && feed->varying->recipe >= RECIPE_ROW;

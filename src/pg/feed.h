@@ -49,6 +49,9 @@ Feed *feed_start_run(FunctionCallInfo fcinfo);
 bool feed_arguments(Feed *feed, FunctionCallInfo fcinfo);
 bool feed_columns(Feed *feed, RowReader *reader);
 
+/* Whether an argument of the transition function can differ between rows. */
+bool feed_varies(const Feed *feed, int argument);
+
 /* Whether feed_columns applies: the first argument is a row, and the others are constant. */
 bool feed_has_columns(const Feed *feed);
 

@@ -6,6 +6,8 @@
  */
 #include "toast_reader.h"
 
+#include "array_input.h"
+
 #include "access/detoast.h"
 #include "access/genam.h"
 #include "access/heapam.h"
@@ -47,9 +49,7 @@ static bool copy_if_wanted(const ChunkSearch *search, HeapTuple tuple, int seque
         !HeapTupleSatisfiesVisibility(tuple, search->snapshot, search->buffer))
         return false;
     memcpy(to, VARDATA_ANY(chunk), size);
-    /* The next block is often the next buffer. */
-    for (size_t offset = 0; offset < size; offset += 64)
-        __builtin_prefetch((char *)chunk + BLCKSZ + offset, 0, 1);
+    prefetch_next_page((const char *)tuple->t_data, tuple->t_len);
     return true;
 }
 
@@ -64,6 +64,7 @@ static bool copy_chunk_at(ChunkSearch *search, ItemPointer place, int sequence, 
 
     Page page = BufferGetPage(search->buffer);
 
+    prefetch_on_next_page(page);
     if (offset <= PageGetMaxOffsetNumber(page) && ItemIdIsNormal(PageGetItemId(page, offset))) {
         ItemId item = PageGetItemId(page, offset);
         HeapTupleData tuple = {.t_len = ItemIdGetLength(item),

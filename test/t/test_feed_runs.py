@@ -1,4 +1,4 @@
-"""A lone fit takes a group's neighbouring rows at once, and steps through a table's pages itself."""
+"""A lone fit takes a group's neighbouring rows at once, and the feed steps through pages."""
 
 import pytest
 from support.feed import FEED, PLAIN, assert_same_as_plain
@@ -10,7 +10,8 @@ TABLES = f"""
     CREATE TABLE runs AS
         SELECT i AS id, i / 250 AS once, i / 70 % 4 AS again, nullif(i / 300 % 3, 1) AS gap,
                'shop ' || i / 400 AS name, repeat('long ' || i / 900, 900) AS packed,
-               round(i / 1000, i / 100 % 3) AS scaled, (i / 1500)::float8 * (i / 50 % 2 - 0.5) AS zero,
+               round(i / 1000, i / 100 % 3) AS scaled,
+               (i / 1500)::float8 * (i / 50 % 2 - 0.5) AS zero,
                ARRAY[random(), random()] AS x, random() AS r, random() AS y
         FROM generate_series(1, {ROWS}) i;
     CREATE INDEX ON runs (once);
