@@ -162,8 +162,16 @@ static pg_attribute_always_inline void take_run(FunctionCallInfo fcinfo, Step st
         while (feed_columns(feed, state->plan->reader))
             state_add_row(state);
     } else if (step == array_step && (PG_NARGS() == 3 || !feed_varies(feed, PG_NARGS() - 1))) {
-        while (feed_arguments(feed, fcinfo))
+        while (feed_arguments(feed, fcinfo)) {
+            const ArrayRow *rows;
+
             add_array_arguments(fcinfo, state);
+
+            int count = feed_alike_rows(feed, &rows);
+
+            if (count > 0)
+                state_add_arrays(state, rows, count);
+        }
     } else {
         while (feed_arguments(feed, fcinfo))
             step(fcinfo, family);

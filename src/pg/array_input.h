@@ -15,7 +15,35 @@ typedef struct FeatureArray {
     const bits8 *present; /* a bit for each element, or NULL if none is NULL */
 } FeatureArray;
 
+/* The arguments of an array fit. */
+typedef struct ArrayRow {
+    FeatureArray features;
+    Datum target;
+    double weight;
+} ArrayRow;
+
+/* What follows the size in an array of one dimension. */
+typedef struct ArrayHeader {
+    int ndim;
+    int32 dataoffset;
+    Oid elemtype;
+    int length;
+    int lower_bound;
+} ArrayHeader;
+
 FeatureArray read_any_array(Datum datum);
+
+/* Whether a stored array is whole where it lies, with one dimension and no NULL. */
+static inline bool is_plain_array(const char *stored)
+{
+    ArrayHeader header;
+
+    if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored) ||
+        VARSIZE_ANY_EXHDR(stored) < sizeof(header))
+        return false;
+    memcpy(&header, VARDATA_ANY(stored), sizeof(header));
+    return header.ndim == 1 && header.dataoffset == 0;
+}
 
 /*
  * An array under 127 bytes is stored with a short header. PG_GETARG_ARRAYTYPE_P would allocate and
@@ -23,21 +51,12 @@ FeatureArray read_any_array(Datum datum);
  */
 static inline FeatureArray read_feature_array(Datum datum)
 {
-    struct varlena *stored = (struct varlena *)DatumGetPointer(datum);
-    struct {
-        int ndim;
-        int32 dataoffset;
-        Oid elemtype;
-        int length;
-        int lower_bound;
-    } header;
+    const char *stored = DatumGetPointer(datum);
+    ArrayHeader header;
 
-    if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored) ||
-        VARSIZE_ANY_EXHDR(stored) < sizeof(header))
+    if (!is_plain_array(stored))
         return read_any_array(datum);
     memcpy(&header, VARDATA_ANY(stored), sizeof(header));
-    if (header.ndim != 1 || header.dataoffset != 0)
-        return read_any_array(datum);
     return (FeatureArray){header.length, VARDATA_ANY(stored) + sizeof(header), NULL};
 }
 

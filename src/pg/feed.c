@@ -1,6 +1,6 @@
 /* Runs the feed. */
 #include "feed.h"
-#include "page_scan.h"
+#include "alike_rows.h"
 #include "toast_reader.h"
 
 #include "executor/executor.h"
@@ -45,6 +45,8 @@ struct Feed {
     bool reads_scan;
     bool steps_on_pages;
     PageScan page_scan;
+    RowPattern pattern;
+    ArrayRow *alike_rows; /* NULL unless the pattern applies */
     bool is_ahead; /* the row below ended a group's run, and the aggregate has yet to see it */
     bool finished; /* a scan that has ended would start again if asked */
     int n_needed;  /* leading sources that some column reads */
@@ -120,6 +122,32 @@ static void list_keys(Feed *feed, const List *keys)
                                   .attribute = TupleDescAttr(columns, list_nth_int(keys, k))};
 }
 
+/* For a fit of an array, a target and perhaps a weight, which are all the table's own columns. */
+static void find_pattern(Feed *feed, TupleDesc table)
+{
+    int n_numbers = feed->n_arguments == MOST_ARGUMENTS ? 3 : 2;
+
+    if (feed->n_varying != n_numbers || feed->varying[n_numbers - 1].argument != n_numbers)
+        return;
+    for (int c = 0; c < feed->n_columns; c++) {
+        if (feed->columns[c].recipe != RECIPE_COPY)
+            return;
+    }
+    feed->pattern = (RowPattern){
+        .array = feed->varying[0].first_source,
+        .target = feed->varying[1].first_source,
+        .weight = n_numbers == 3 ? feed->varying[2].first_source : SBL_NONE,
+        .n_keys = feed->n_keys,
+        .keys = palloc(feed->n_keys * sizeof(int)),
+        .n_leading = feed->n_needed,
+        .offsets = palloc(feed->n_needed * sizeof(int)),
+    };
+    for (int k = 0; k < feed->n_keys; k++)
+        feed->pattern.keys[k] = feed->keys[k].column->first_source;
+    if (pattern_is_usable(&feed->pattern, table))
+        feed->alike_rows = palloc(MaxHeapTuplesPerPage * sizeof(ArrayRow));
+}
+
 static void begin_feed(CustomScanState *node, EState *executor, int flags)
 {
     Feed *feed = (Feed *)node;
@@ -144,6 +172,8 @@ static void begin_feed(CustomScanState *node, EState *executor, int flags)
     list_varying(feed, list_nth(plan->custom_private, FEED_ARGUMENTS));
     list_keys(feed, list_nth(plan->custom_private, FEED_KEYS));
     feed->steps_on_pages = scanned && is_bare_heap_scan(below);
+    if (feed->steps_on_pages)
+        find_pattern(feed, sources);
     if (scanned && TTS_IS_BUFFERTUPLE(scanned) && sources->tdtypeid != RECORDOID &&
         feed->n_needed > 0 && has_fixed_layout(sources))
         feed->table_reader = row_reader_create(sources->tdtypeid, -1);
@@ -183,7 +213,9 @@ static pg_attribute_always_inline bool advance(Feed *feed)
     if (!row_memory->isReset || row_memory->firstchild)
         MemoryContextReset(row_memory);
     CHECK_FOR_INTERRUPTS();
-    if (!next_on_page(&feed->page_scan) && !run_node_below(feed))
+    if (rows_left_on_page(&feed->page_scan) > 0)
+        move_on_page(&feed->page_scan, 1);
+    else if (!run_node_below(feed))
         return false;
     if (feed->table_reader) {
         read_row(feed->table_reader, current_tuple(feed)->t_data);
@@ -389,6 +421,14 @@ bool feed_arguments(Feed *feed, FunctionCallInfo fcinfo)
         argument->value = compute(feed, &feed->varying[v], &argument->isnull);
     }
     return true;
+}
+
+int feed_alike_rows(Feed *feed, const ArrayRow **rows)
+{
+    *rows = feed->alike_rows;
+    return *rows && rows_left_on_page(&feed->page_scan) > 0
+               ? take_alike_rows(&feed->page_scan, &feed->pattern, feed->alike_rows)
+               : 0;
 }
 
 bool feed_varies(const Feed *feed, int argument)

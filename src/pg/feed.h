@@ -49,6 +49,9 @@ Feed *feed_start_run(FunctionCallInfo fcinfo);
 bool feed_arguments(Feed *feed, FunctionCallInfo fcinfo);
 bool feed_columns(Feed *feed, RowReader *reader);
 
+/* After feed_arguments: takes at once the next rows of the run, if they have the same shape. */
+int feed_alike_rows(Feed *feed, const ArrayRow **rows);
+
 /* Whether an argument of the transition function can differ between rows. */
 bool feed_varies(const Feed *feed, int argument);
 

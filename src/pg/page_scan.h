@@ -36,23 +36,39 @@ static inline PageScan page_scan_of(const ScanState *node)
     return (PageScan){heap, BufferGetPage(heap->rs_cbuf), node->ss_ScanTupleSlot};
 }
 
-static inline bool next_on_page(const PageScan *scan)
+static inline int rows_left_on_page(const PageScan *scan)
+{
+    return scan->heap ? (int)(scan->heap->rs_ntuples - scan->heap->rs_cindex - 1) : 0;
+}
+
+static inline ItemId item_ahead(const PageScan *scan, int n_rows)
+{
+    return PageGetItemId(scan->page, scan->heap->rs_vistuples[scan->heap->rs_cindex + n_rows]);
+}
+
+/* For the statistics views, as pgstat_count_heap_getnext does for one row. */
+static inline void count_rows_read(Relation table, int n_rows)
+{
+    if (pgstat_should_count_relation(table))
+#if PG_VERSION_NUM >= 160000
+        table->pgstat_info->counts.tuples_returned += n_rows;
+#else
+        table->pgstat_info->t_counts.t_tuples_returned += n_rows;
+#endif
+}
+
+static inline void move_on_page(const PageScan *scan, int n_rows)
 {
     HeapScanDesc heap = scan->heap;
+    ItemId item = item_ahead(scan, n_rows);
 
-    if (!heap || heap->rs_cindex + 1 >= heap->rs_ntuples)
-        return false;
-
-    OffsetNumber offset = heap->rs_vistuples[++heap->rs_cindex];
-    ItemId item = PageGetItemId(scan->page, offset);
-
+    heap->rs_cindex += n_rows;
     /* The slot points to this tuple, and only has to forget the last row's values. */
     heap->rs_ctup.t_data = (HeapTupleHeader)PageGetItem(scan->page, item);
     heap->rs_ctup.t_len = ItemIdGetLength(item);
-    ItemPointerSetOffsetNumber(&heap->rs_ctup.t_self, offset);
+    ItemPointerSetOffsetNumber(&heap->rs_ctup.t_self, heap->rs_vistuples[heap->rs_cindex]);
     scan->slot->tts_nvalid = 0;
-    pgstat_count_heap_getnext(heap->rs_base.rs_rd);
-    return true;
+    count_rows_read(heap->rs_base.rs_rd, n_rows);
 }
 
 #endif

@@ -114,8 +114,9 @@ char *array_feature_name(const NameList *names, int feature);
 /* The indicator of a level, or of NULL, made on first use. SBL_NONE if the set has a sketch. */
 int state_level_indicator(FitState *state, LevelSet *set, const Level *level);
 
-/* state_rows.c. Both count a row that they skip. */
+/* state_rows.c. All count a row that they skip. */
 void state_add_array(FitState *state, Datum x, Datum y, double weight);
+void state_add_arrays(FitState *state, const ArrayRow *rows, int count);
 /* Adds the row that the plan's reader holds. */
 void state_add_row(FitState *state);
 

@@ -100,14 +100,10 @@ static inline Datum fetch_array(FitState *state, Datum array)
                : array;
 }
 
-void state_add_array(FitState *state, Datum x, Datum y, double weight)
+static pg_attribute_always_inline void add_array(FitState *state, FeatureArray array, Datum y,
+                                                 double weight)
 {
     const sbl_env *env = &state->memory->env;
-
-    if (!check_weight(state, weight))
-        return;
-
-    FeatureArray array = read_feature_array(fetch_array(state, x));
 
     if (unlikely(array.length + 1 != state->data.n_dense))
         start_arrays(state, array.length);
@@ -125,6 +121,20 @@ void state_add_array(FitState *state, Datum x, Datum y, double weight)
     if (unlikely(!sbl_copy_finite(values + 1, array.values, array.length)))
         report_bad_element(state, values + 1);
     sbl_data_commit_row(env, &state->data, weight, NULL, 0);
+}
+
+void state_add_array(FitState *state, Datum x, Datum y, double weight)
+{
+    if (check_weight(state, weight))
+        add_array(state, read_feature_array(fetch_array(state, x)), y, weight);
+}
+
+void state_add_arrays(FitState *state, const ArrayRow *rows, int count)
+{
+    for (const ArrayRow *row = rows; row < rows + count; row++) {
+        if (check_weight(state, row->weight))
+            add_array(state, row->features, row->target, row->weight);
+    }
 }
 
 static bool is_null(const RowReader *reader, const Attribute *attribute)

@@ -1,5 +1,6 @@
 """A lone fit takes a group's neighbouring rows at once, and the feed steps through pages."""
 
+import psycopg
 import pytest
 from support.feed import FEED, PLAIN, assert_same_as_plain
 
@@ -71,6 +72,13 @@ def test_other_forms_and_repeated_scans(db, query, strategy):
     assert_same_as_plain(db, query)
 
 
+@pytest.mark.parametrize("key", ["once", "again", "once, again"])
+def test_rows_of_one_shape_keep_to_their_groups(db, key):
+    db.execute("CREATE TABLE keyed AS SELECT once, x, y, again FROM runs")
+    db.set(**STRATEGIES["hashed"])
+    assert_same_as_plain(db, f"SELECT sbl_fit(x, y) {{}} FROM keyed GROUP BY {key} ORDER BY {key}")
+
+
 def test_explain_analyze_counts_each_row_once(db):
     query = "EXPLAIN (ANALYZE, FORMAT JSON) SELECT sbl_fit(x, y) FROM runs GROUP BY again"
     db.set(enable_sort="off")
@@ -102,8 +110,69 @@ def test_a_snapshot_hides_later_changes(server, tables):
     assert tables.value(query.format("")) != before
 
 
-def test_the_statistics_views_count_every_row(db):
-    read = "SELECT pg_stat_get_xact_tuples_returned('numbers'::regclass)"
+@pytest.mark.parametrize("call", ["sbl_fit(t, 'y')", "sbl_fit(x, y)"])
+def test_the_statistics_views_count_every_row(db, call):
+    db.execute("CREATE TABLE counted AS SELECT x, y FROM runs")
+    read = "SELECT pg_stat_get_xact_tuples_returned('counted'::regclass)"
     before = db.value(read)
-    db.execute("SELECT sbl_fit(t, 'y') FROM numbers t")
+    db.execute(f"SELECT {call} FROM counted t")
     assert db.value(read) - before == ROWS
+
+
+def create_arrays(db, length):
+    """Arrays between columns of each alignment. Most rows have one shape, and some each other."""
+    values = f"ARRAY(SELECT random() + 0 * i FROM generate_series(1, {length}))"
+    db.execute(
+        f"""CREATE TABLE arrays AS
+            SELECT i % 2 = 0 AS flag, (i / 90 - 3)::int2 AS g, random() AS before, 'a'::"char" AS c,
+                   {values} AS x, i % 3 AS label, random() AS after, (i % 4)::float8 AS w,
+                   nullif(repeat('z', i % 23), '') AS note
+            FROM generate_series(1, 600) i;
+        ALTER TABLE arrays DROP flag, ADD added float8 DEFAULT 2, ALTER x SET STORAGE PLAIN;
+        INSERT INTO arrays SELECT g, before, c, x[:], label, after, w, note, random() FROM arrays;
+        ALTER TABLE arrays ALTER x SET STORAGE EXTENDED;
+        UPDATE arrays SET x[1] = NULL WHERE before < 0.01;
+        UPDATE arrays SET x = NULL WHERE before > 0.99;
+        UPDATE arrays SET after = NULL WHERE after < 0.02;
+        UPDATE arrays SET x = array_fill(after, '{{{length}}}', '{{0}}') WHERE after > 0.97;
+        DELETE FROM arrays WHERE after BETWEEN 0.5 AND 0.52"""
+    )
+
+
+# Short headers end at 13 elements, and compression starts near 240.
+@pytest.mark.parametrize("length", [1, 2, 12, 13, 30, 260])
+def test_rows_of_one_shape_among_others(db, length):
+    create_arrays(db, length)
+    for query in (
+        "SELECT sbl_stats_agg(x, before) {} FROM arrays",
+        "SELECT sbl_stats_agg(x, added) {} FROM arrays",
+        "SELECT sbl_stats_agg(x, after, w, '{{}}') {} FROM arrays",
+        "SELECT sbl_stats_agg(x, after, 3, '{{}}') {} FROM arrays",
+        "SELECT sbl_stats_agg(x, 1, w, '{{}}') {} FROM arrays",
+        "SELECT sbl_fit_classifier(x, label) {} FROM arrays",
+        "SELECT sbl_fit_classifier(x, c) {} FROM arrays",
+        "SELECT g, sbl_stats_agg(x, after) {} FROM arrays GROUP BY g ORDER BY g",
+        "SELECT g, sbl_stats_agg(x, after) {} FROM arrays GROUP BY g, w > 9, c ORDER BY g",
+        "SELECT sbl_stats_agg(x, after) {} FROM arrays GROUP BY note ORDER BY note",
+    ):
+        assert_same_as_plain(db, query)
+
+
+@pytest.mark.parametrize(
+    ("odd_row", "error"),
+    [
+        ("'{1,2,3}', 1, 1", psycopg.errors.ArraySubscriptError),
+        ("'{1}', 1, 1", psycopg.errors.ArraySubscriptError),
+        ("'{}', 1, 1", psycopg.errors.ArraySubscriptError),
+        ("'{{1,2}}', 1, 1", psycopg.errors.ArraySubscriptError),
+        ("'{1,NaN}', 1, 1", psycopg.errors.DataError),
+        ("'{1,2}', 'Infinity', 1", psycopg.errors.DataError),
+        ("'{1,2}', 1, -1", psycopg.errors.InvalidParameterValue),
+    ],
+)
+def test_a_bad_row_among_good_ones_is_refused(db, odd_row, error):
+    good = "INSERT INTO spoilt SELECT x, y, 1 FROM runs LIMIT 20"
+    db.execute("CREATE TABLE spoilt (x float8[], y float8, w float8)")
+    db.execute(f"{good}; INSERT INTO spoilt VALUES ({odd_row}); {good}")
+    with pytest.raises(error):
+        db.execute("SELECT sbl_fit(x, y, w, '{}') FROM spoilt")
