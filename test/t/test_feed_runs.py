@@ -60,7 +60,7 @@ def test_each_group_gets_its_own_rows(db, key, strategy):
         "SELECT once, sbl_fit(t, 'y') {} FROM numbers t GROUP BY 1 ORDER BY 1",
         "SELECT sbl_fit_classifier(ARRAY[r], y > 0.5) {} FROM numbers GROUP BY once ORDER BY once",
         "SELECT sbl_stats_agg(x, y) {} FROM runs WHERE r > 0.2 GROUP BY once ORDER BY once",
-        # Each scan but the first starts where the last one had read a row ahead.
+        # Each scan is abandoned after one group.
         "SELECT (SELECT sbl_fit(x, y + k) {} FROM runs GROUP BY once ORDER BY once LIMIT 1)"
         " FROM generate_series(1, 3) k",
         "SELECT (SELECT sbl_fit(x, y) {} FROM runs WHERE once > k GROUP BY once ORDER BY once"
@@ -77,6 +77,18 @@ def test_rows_of_one_shape_keep_to_their_groups(db, key):
     db.execute("CREATE TABLE keyed AS SELECT once, x, y, again FROM runs")
     db.set(**STRATEGIES["hashed"])
     assert_same_as_plain(db, f"SELECT sbl_fit(x, y) {{}} FROM keyed GROUP BY {key} ORDER BY {key}")
+
+
+def test_spilled_rows_come_after_the_scan_has_ended(db):
+    fits = "SELECT id / 2 || '' AS pair, sbl_stats_agg(x, y) {} FROM runs GROUP BY 1"
+    db.set(**STRATEGIES["spilled"])
+    assert "Disk Usage" in "".join(db.column(f"EXPLAIN ANALYZE {fits.format('')}"))
+    assert_same_as_plain(db, f"SELECT * FROM ({fits}) fits ORDER BY 1")
+
+
+def test_the_column_after_a_null_is_not_read_in_its_place(db):
+    db.execute("CREATE TABLE holed AS SELECT x, CASE WHEN r > 0.1 THEN y END AS y, r FROM runs")
+    assert_same_as_plain(db, "SELECT sbl_fit(x, y) {} FROM holed")
 
 
 def test_explain_analyze_counts_each_row_once(db):
