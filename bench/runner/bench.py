@@ -13,7 +13,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from support import ROOT, Server
 
-from runner.measure import Timing, measure_peer, measure_query, timed
+from runner.measure import Timing, best_time, measure_peer, measure_query, timed
 
 RESULTS = ROOT / "build/bench"
 VERDICTS = {True: "met", False: "MISSED", None: ""}
@@ -69,12 +69,13 @@ class Bench:
 
     def first_query(self, query: str, **settings: object) -> Timing:
         """Times a query as the first of its session, which loads sbl and maps the table's pages."""
-        times = []
-        for _ in range(max(5, self._arguments.repeats)):
+
+        def seconds() -> float:
             with Server().connect(options=self._options) as db:
                 db.set(**settings)
-                times.append(timed(partial(db.execute, query))[0])
-        return Timing(min(times), math.nan)
+                return timed(partial(db.execute, query))[0]
+
+        return Timing(best_time(seconds, seconds(), self._arguments.repeats), math.nan)
 
     def peer(self, key: str, work: Callable[[], Any], timeout: float = 600) -> Timing | None:
         """Times a peer, or gives None under --peers skip. `key` names both peer and workload."""

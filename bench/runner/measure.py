@@ -14,9 +14,10 @@ from typing import Any
 
 from support import Database
 
-# Repeating stops once a workload has taken this long; a quick one repeats for at least the second.
+# Repeating stops once a workload has taken this long; a quick one repeats for at least the second,
+# because a virtual machine's speed wanders for seconds at a time.
 MOST_SECONDS = 10
-LEAST_SECONDS = 0.5
+LEAST_SECONDS = 3
 SAMPLE_SECONDS = 0.001
 
 
@@ -48,10 +49,10 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, value
 
 
-def best_time(work: Callable[[], Any], first: float, repeats: int) -> float:
+def best_time(seconds: Callable[[], float], first: float, repeats: int) -> float:
     times = [first]
     while sum(times) < MOST_SECONDS and (len(times) < repeats or sum(times) < LEAST_SECONDS):
-        times.append(timed(work)[0])
+        times.append(seconds())
     return min(times)
 
 
@@ -75,7 +76,7 @@ def measure_query(db: Database, query: str, repeats: int) -> Timing:
         sampler.join()
     cpu = cpu_seconds(pid) - cpu_before
     rows = cursor.fetchall() if cursor.description else None
-    seconds = best_time(lambda: db.execute(query), first, repeats)
+    seconds = best_time(lambda: timed(lambda: db.execute(query))[0], first, repeats)
     return Timing(seconds, max(samples) - samples[0], rows, cpu_seconds=cpu)
 
 
@@ -90,7 +91,7 @@ def measure_peer(work: Callable[[], Any], repeats: int, timeout: float) -> Timin
         first, value = timed(work)
         peak = memory_mb("self", "VmHWM") - before
         pipe.send(None)
-        pipe.send(Timing(best_time(work, first, repeats), peak, value))
+        pipe.send(Timing(best_time(lambda: timed(work)[0], first, repeats), peak, value))
 
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
