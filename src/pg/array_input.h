@@ -60,21 +60,6 @@ static inline FeatureArray read_feature_array(Datum datum)
     return (FeatureArray){header.length, VARDATA_ANY(stored) + sizeof(header), NULL};
 }
 
-/*
- * A scan's next page usually follows this one in shared memory. Asking for the same place in it
- * now hides the wait for rows that are not in cache, and is harmless if the guess is wrong.
- */
-static inline void prefetch_on_next_page(const char *place)
-{
-    __builtin_prefetch(place + BLCKSZ, 0, 1);
-}
-
-static inline void prefetch_next_page(const char *start, size_t bytes)
-{
-    for (size_t offset = 0; offset < Min(bytes, BLCKSZ / 4); offset += 64)
-        prefetch_on_next_page(start + offset);
-}
-
 static inline double feature_array_value(const FeatureArray *array, int position)
 {
     double value;

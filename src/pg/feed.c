@@ -51,6 +51,7 @@ struct Feed {
     bool finished; /* a scan that has ended would start again if asked */
     int n_needed;  /* leading sources that some column reads */
     ToastReader *toast_reader;
+    PageOrder *page_order;
     RowReader *table_reader; /* set if the table's columns lie at fixed places */
     /* The row below. */
     TupleTableSlot *result;
@@ -156,6 +157,7 @@ static void begin_feed(CustomScanState *node, EState *executor, int flags)
     PlanState *below = outerPlanState(node) = ExecInitNode(outerPlan(plan), executor, flags);
 
     feed->toast_reader = palloc0(sizeof(ToastReader));
+    feed->page_order = palloc0(sizeof(PageOrder));
     feed->query_memory = executor->es_query_cxt;
     feed->row_memory = node->ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
     feed->reads_scan = boolVal(list_nth(plan->custom_private, FEED_READS_SCAN));
@@ -232,7 +234,7 @@ static pg_attribute_always_inline bool advance(Feed *feed)
 static inline void prefetch_rows(const Feed *feed)
 {
     if (TTS_IS_BUFFERTUPLE(feed->slot))
-        prefetch_next_page((const char *)current_tuple(feed)->t_data, current_tuple(feed)->t_len);
+        prefetch_next_page(feed->page_order, (const char *)current_tuple(feed)->t_data, current_tuple(feed)->t_len);
 }
 
 static void gather(const Feed *feed, const FeedColumn *column, Datum *values, bool *nulls)

@@ -22,6 +22,7 @@ typedef struct FitMemory {
     struct FitPlan *plans[RECENT_PLANS]; /* of the last groups started, for the next to reuse */
     size_t checked_bytes;                /* the context's size when the limit was last checked */
     ToastReader toast_reader;
+    PageOrder page_order;
     bool verbose;
     TimestampTz last_report;
     dlist_node link;

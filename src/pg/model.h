@@ -74,6 +74,7 @@ typedef struct Model {
     double quantile_level;
     double quantile;
     sbl_classifier *classifier; /* made on first use */
+    PageOrder page_order;
     /* The row last read. */
     double *x;        /* its used inputs */
     double *features; /* what the relevant weights multiply: x itself, without a kernel */

@@ -73,11 +73,14 @@ bool read_array_inputs(Model *model, Datum row)
                 errdetail("The model was fitted on %d features.", model->core.n_inputs));
     if (array.present && !read_array_with_nulls(model, &array))
         return false;
+
+    const char *ahead = array.values + distance_to_next_page(&model->page_order, array.values);
+
     /* The row's header lies just before its array. */
-    prefetch_on_next_page(array.values - 48);
+    prefetch_line(ahead - 48);
     for (int u = 0; u < model->n_used; u++) {
         if (!array.present) {
-            prefetch_on_next_page(array.values + model->used[u] * sizeof(double));
+            prefetch_line(ahead + model->used[u] * sizeof(double));
             model->x[u] = feature_array_value(&array, model->used[u]);
         }
         if (unlikely(!isfinite(model->x[u])))

@@ -6,8 +6,6 @@
  */
 #include "toast_reader.h"
 
-#include "array_input.h"
-
 #include "access/detoast.h"
 #include "access/genam.h"
 #include "access/heapam.h"
@@ -23,6 +21,7 @@ typedef struct ChunkSearch {
     Relation relation;
     Snapshot snapshot;
     Oid value_id;
+    PageOrder *page_order;
     Buffer buffer; /* pinned, or invalid */
 } ChunkSearch;
 
@@ -49,7 +48,6 @@ static bool copy_if_wanted(const ChunkSearch *search, HeapTuple tuple, int seque
         !HeapTupleSatisfiesVisibility(tuple, search->snapshot, search->buffer))
         return false;
     memcpy(to, VARDATA_ANY(chunk), size);
-    prefetch_next_page((const char *)tuple->t_data, tuple->t_len);
     return true;
 }
 
@@ -64,14 +62,16 @@ static bool copy_chunk_at(ChunkSearch *search, ItemPointer place, int sequence, 
 
     Page page = BufferGetPage(search->buffer);
 
-    prefetch_on_next_page(page);
     if (offset <= PageGetMaxOffsetNumber(page) && ItemIdIsNormal(PageGetItemId(page, offset))) {
         ItemId item = PageGetItemId(page, offset);
         HeapTupleData tuple = {.t_len = ItemIdGetLength(item),
                                .t_self = *place,
                                .t_tableOid = RelationGetRelid(search->relation),
                                .t_data = (HeapTupleHeader)PageGetItem(page, item)};
+        int ahead = distance_to_next_page(search->page_order, tuple.t_data);
 
+        prefetch_line(page + ahead);
+        prefetch_lines((const char *)tuple.t_data + ahead, tuple.t_len);
         copied = copy_if_wanted(search, &tuple, sequence, to, size);
     }
     LockBuffer(search->buffer, BUFFER_LOCK_UNLOCK);
@@ -139,7 +139,8 @@ Datum read_toasted(ToastReader *reader, Datum datum)
     }
 
     ChunkSearch search = {.relation = table_open(pointer.va_toastrelid, AccessShareLock),
-                          .value_id = pointer.va_valueid};
+                          .value_id = pointer.va_valueid,
+ .page_order = &reader->page_order};
     bool is_heap = search.relation->rd_tableam == GetHeapamTableAmRoutine();
     bool guessed =
         reader->relation == pointer.va_toastrelid && ItemPointerIsValid(&reader->last_chunk);

@@ -5,7 +5,7 @@
 #ifndef SBL_PG_TOAST_READER_H
 #define SBL_PG_TOAST_READER_H
 
-#include "postgres.h"
+#include "prefetch.h"
 
 #include "storage/itemptr.h"
 
@@ -16,6 +16,7 @@ typedef struct ToastReader {
     ItemPointerData last_chunk; /* invalid if the next value must be looked up */
     int n_misses;               /* in a row */
     int n_to_skip;              /* values to read in the usual way before guessing again */
+    PageOrder page_order;
 } ToastReader;
 
 /* Like PG_DETOAST_DATUM, for a value that is external and on disk. */
