@@ -15,6 +15,7 @@
 /* Candidates come this many at a time, because time goes with the square of their number. */
 #define BATCH 1000
 #define TRIAL_BATCH 500
+#define LEAST_LATER_BATCH 500
 /* With this many candidates for each centre, more would lower the error by under 1%. */
 #define PLENTY 6
 /* With under this many, narrow kernels lose for want of them. */
@@ -168,6 +169,12 @@ static sbl_status choose_length_scale(search *state, sbl_kernel_choice *best)
     return SBL_OK;
 }
 
+/* B candidates beside K centres cost (K + B)², which is least for each candidate at B = K. */
+static int later_batch(const sbl_kernel_choice *choice)
+{
+    return SBL_MIN(SBL_MAX(choice->count, LEAST_LATER_BATCH), BATCH);
+}
+
 /* The choice is empty, or the best of the trials. */
 static sbl_status choose_centers(search *state, sbl_kernel_choice *choice)
 {
@@ -178,7 +185,7 @@ static sbl_status choose_centers(search *state, sbl_kernel_choice *choice)
         narrow = challenge(state, choice->length_scale / sqrt(2), BATCH, choice) == BETTER;
     while (status == SBL_OK && choice->n_offered < state->n_candidates &&
            (state->problem.settings.max_centers > 0 || is_short_of(choice, PLENTY)))
-        status = offer(state, choice->n_offered, choice->n_offered + BATCH, choice);
+        status = offer(state, choice->n_offered, choice->n_offered + later_batch(choice), choice);
     return status;
 }
 
