@@ -234,7 +234,8 @@ static pg_attribute_always_inline bool advance(Feed *feed)
 static inline void prefetch_rows(const Feed *feed)
 {
     if (TTS_IS_BUFFERTUPLE(feed->slot))
-        prefetch_next_page(feed->page_order, (const char *)current_tuple(feed)->t_data, current_tuple(feed)->t_len);
+        prefetch_next_page(feed->page_order, (const char *)current_tuple(feed)->t_data,
+                           current_tuple(feed)->t_len);
 }
 
 static void gather(const Feed *feed, const FeedColumn *column, Datum *values, bool *nulls)

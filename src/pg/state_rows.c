@@ -116,7 +116,8 @@ static pg_attribute_always_inline void add_array(FitState *state, FeatureArray a
     double *values = sbl_data_next_row(env, &state->data);
 
     /* The row's header lies just before its array. */
-    prefetch_next_page(&state->memory->page_order, array.values - CACHE_LINE, CACHE_LINE + array.length * sizeof(double));
+    prefetch_next_page(&state->memory->page_order, array.values - CACHE_LINE,
+                       CACHE_LINE + array.length * sizeof(double));
     values[0] = read_target(state, NULL, y);
     if (unlikely(!sbl_copy_finite(values + 1, array.values, array.length)))
         report_bad_element(state, values + 1);

@@ -140,7 +140,7 @@ Datum read_toasted(ToastReader *reader, Datum datum)
 
     ChunkSearch search = {.relation = table_open(pointer.va_toastrelid, AccessShareLock),
                           .value_id = pointer.va_valueid,
- .page_order = &reader->page_order};
+                          .page_order = &reader->page_order};
     bool is_heap = search.relation->rd_tableam == GetHeapamTableAmRoutine();
     bool guessed =
         reader->relation == pointer.va_toastrelid && ItemPointerIsValid(&reader->last_chunk);

@@ -24,6 +24,12 @@ def test_as_built(db):
     assert len(fit_and_list_threads(db)) == 1
 
 
+def test_loaded_when_the_server_starts(new_server):
+    with new_server({"shared_preload_libraries": "sbl"}).connect() as db:
+        db.force_parallel()
+        assert len(fit_and_list_threads(db)) == 1
+
+
 @pytest.mark.skipif(not THREADED, reason="needs libopenblas0-pthread, or SBL_THREADED_OPENBLAS")
 def test_threaded_openblas(new_server, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
