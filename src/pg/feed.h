@@ -2,7 +2,7 @@
  * Building an aggregate's arguments takes PostgreSQL longer than the fit takes us: it forms each
  * row anew, and builds or casts an array an element at a time. The feed is a plan node under the
  * aggregate that computes the same values directly. If a fit is the only aggregate, the call for a
- * group's first row also takes that row's run: the rows that follow it in the same group.
+ * group's first row also takes that row's run: those straight after it with the same keys.
  */
 #ifndef SBL_PG_FEED_H
 #define SBL_PG_FEED_H
@@ -49,7 +49,7 @@ Feed *feed_start_run(FunctionCallInfo fcinfo);
 bool feed_arguments(Feed *feed, FunctionCallInfo fcinfo);
 bool feed_columns(Feed *feed, RowReader *reader);
 
-/* After feed_arguments: takes at once the next rows of the run, if they have the same shape. */
+/* Between calls of feed_arguments: takes the next rows of the run that have the same shape. */
 int feed_alike_rows(Feed *feed, const ArrayRow **rows);
 
 /* Whether an argument of the transition function can differ between rows. */

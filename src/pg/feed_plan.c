@@ -155,6 +155,16 @@ static List *recipes_on_table(const List *recipes, const List *sources, List **c
     return on_table;
 }
 
+/* A list that leaves the scan nothing to compute. */
+static List *own_columns(PlannerInfo *root, const Scan *scan)
+{
+    /* This is NIL for a table that has lost or gained a column. */
+    List *columns = build_physical_tlist(root, find_base_rel(root, (int)scan->scanrelid));
+
+    /* Before 15.13, 16.9 and 17.5, a bitmap scan with an empty list skips the table's pages. */
+    return columns || !IsA(scan, BitmapHeapScan) ? columns : scan->plan.targetlist;
+}
+
 static Plan *plan_feed(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *columns,
                        List *clauses, List *children)
 {
@@ -168,12 +178,8 @@ static Plan *plan_feed(PlannerInfo *root, RelOptInfo *relation, CustomPath *path
 
     (void)relation;
     (void)clauses;
-    /* With the table's own columns, or with none, the scan has nothing to compute. */
     if (on_table)
-        below->targetlist =
-            computed
-                ? computed
-                : build_physical_tlist(root, find_base_rel(root, (int)((Scan *)below)->scanrelid));
+        below->targetlist = computed ? computed : own_columns(root, (Scan *)below);
     feed->scan.plan.targetlist = columns;
     feed->scan.plan.lefttree = below;
     feed->custom_scan_tlist = copyObjectImpl(columns);
@@ -222,6 +228,24 @@ static List *add_arguments(FeedDraft *draft, const Aggref *call)
     return columns;
 }
 
+/*
+ * PostgreSQL finds a feed's columns by their expressions. It would take two calls of random() for
+ * one key, and read a constant argument from the first row's key, which a run leaves behind.
+ */
+static bool has_mistakable_key(const PathTarget *input)
+{
+    ListCell *cell;
+
+    foreach (cell, input->exprs) {
+        Node *key = lfirst(cell);
+
+        if (get_pathtarget_sortgroupref(input, foreach_current_index(cell)) != 0 &&
+            (contain_volatile_functions(key) || !(IsA(key, Const) || contain_var_clause(key))))
+            return true;
+    }
+    return false;
+}
+
 static void consider_feed(PlannerInfo *root, AggPath *aggregate)
 {
     const PathTarget *input = aggregate->subpath->pathtarget;
@@ -238,7 +262,7 @@ static void consider_feed(PlannerInfo *root, AggPath *aggregate)
         else
             others = lappend(others, lfirst(cell));
     }
-    if (!fits)
+    if (!fits || has_mistakable_key(input))
         return;
 
     FeedDraft draft = {.columns = create_empty_pathtarget(),

@@ -86,6 +86,42 @@ def test_spilled_rows_come_after_the_scan_has_ended(db):
     assert_same_as_plain(db, f"SELECT * FROM ({fits}) fits ORDER BY 1")
 
 
+@pytest.mark.parametrize("strategy", ["hashed", "sorted"])
+def test_two_random_keys_are_two_keys(db, strategy):
+    db.set(**STRATEGIES[strategy])
+    coin = "floor(2 * random() + 0 * r)"
+    fits = db.rows(f"SELECT {coin}, {coin}, (sbl_fit(x, y)).n_rows FROM runs GROUP BY 1, 2")
+    assert sorted(fit[:2] for fit in fits) == [(0, 0), (0, 1), (1, 0), (1, 1)]
+
+
+def test_a_constant_argument_that_is_also_a_key(db):
+    """A sort on disk reuses the memory of each row."""
+    db.set(enable_hashagg="off", work_mem="64kB", **{"test.target": "y"})
+    db.execute(
+        """CREATE TABLE named AS SELECT repeat('n', 1 + id % 40) AS name, r, y
+        FROM runs, generate_series(1, 10)"""
+    )
+    target = "current_setting('test.target')"
+    fits = f"SELECT (sbl_fit(t, {target})).n_rows FROM named t GROUP BY name, {target}"
+    assert db.column(fits).tolist() == [ROWS * 10 // 40] * 40
+
+
+@pytest.mark.parametrize("call", ["sbl_fit(t, 'y')", "sbl_fit(ARRAY[r], y)"])
+def test_a_bitmap_scan_is_left_columns_to_fetch(tables, call):
+    """Without any, early minor releases do not read pages whose rows are all visible."""
+    tables.execute("DROP TABLE IF EXISTS thinned; CREATE TABLE thinned AS TABLE numbers")
+    tables.execute("ALTER TABLE thinned DROP once; CREATE INDEX ON thinned (id)")
+    tables.execute("VACUUM thinned")
+    query = f"SELECT ({call}).n_rows FROM thinned t WHERE id > 100"
+    with tables.transaction(force_rollback=True):
+        tables.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off")
+        assert tables.value(query) == ROWS - 100
+        (feed,) = tables.value(f"EXPLAIN (VERBOSE, FORMAT JSON) {query}")[0]["Plan"]["Plans"]
+    (scan,) = feed["Plans"]
+    assert scan["Node Type"] == "Bitmap Heap Scan"
+    assert scan.get("Output")
+
+
 def test_the_column_after_a_null_is_not_read_in_its_place(db):
     db.execute("CREATE TABLE holed AS SELECT x, CASE WHEN r > 0.1 THEN y END AS y, r FROM runs")
     assert_same_as_plain(db, "SELECT sbl_fit(x, y) {} FROM holed")
