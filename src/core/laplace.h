@@ -46,8 +46,8 @@ void sbl_class_probabilities(sbl_classifier *classifier, const double *x, double
                              double *probabilities);
 
 /*
- * Bounds that hold at least `level` of a new count: whole numbers, unless the dispersion is
- * below 1. `extra_variance` is in its log.
+ * Bounds that hold at least `level` of a new count: whole numbers, unless the dispersion at its
+ * rate is below 1. `extra_variance` is in its log.
  */
 sbl_interval sbl_count_interval(const sbl_model *model, const double *x, double offset,
                                 double extra_variance, double level);

@@ -106,15 +106,15 @@ void sbl_laplace_scatter(const sbl_laplace_search *search, sbl_model *model)
     scatter_row *rows = SBL_NEW(likelihood->env, scatter_row, likelihood->table->n_rows);
     int count = measure_rows(search, rows);
     /* Overdispersed whole counts vary at least as Poisson's law says. */
-    double least_base = !likelihood->law.amounts && dispersion > 1 ? 1 / dispersion : 1e-6;
+    double least_base = !likelihood->law.amounts && dispersion > 1 ? 1 : 1e-6 * dispersion;
     line fit = {1, 0};
 
     for (int step = 0; step < REWEIGHTINGS; step++) {
         sbl_check_interrupts(likelihood->env);
-        fit = reweight(rows, count, fit, least_base);
+        fit = reweight(rows, count, fit, least_base / dispersion);
     }
     if (fit.slope > 0 && gain_over_constant(rows, count, fit) > LEAST_GAIN) {
-        model->base_dispersion = fit.base * dispersion;
+        model->base_dispersion = fmax(fit.base * dispersion, least_base);
         model->dispersion_slope = fit.slope * dispersion / mean;
     }
     sbl_free(likelihood->env, rows);

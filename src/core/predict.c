@@ -39,7 +39,7 @@ static sbl_interval widen_count_interval(const sbl_model *model, const double *x
     double lower = fmax(mean - hypot(mean - interval.lower, quantile * sd), 0);
     double upper = mean + hypot(interval.upper - mean, quantile * sd);
 
-    if (model->dispersion < 1)
+    if (sbl_dispersion_at(model, mean) < 1)
         return (sbl_interval){mean, hypot(interval.sd, sd), lower, upper};
     return (sbl_interval){mean, hypot(interval.sd, sd), round(lower), round(upper)};
 }

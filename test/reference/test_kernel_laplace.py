@@ -86,6 +86,18 @@ def test_overdispersed_counts_do_not_buy_more_centers(db):
     assert np.mean(np.log(each_row(db, "sbl_predict(m, x)", model, x) / rate) ** 2) < 0.03
 
 
+def test_small_amounts_beside_large_ones_are_not_rounded_away(db):
+    rng = np.random.default_rng(0)
+    x = rng.random((2000, 1))
+    model = fit(db, x, np.exp(6 * x[:, 0] - 2) * rng.uniform(0.3, 1.7, len(x)), 0)
+    assert model.details["dispersion"] > 1
+    unseen = rng.uniform(-0.02, 0.1, (500, 1))
+    y = np.exp(6 * unseen[:, 0] - 2) * rng.uniform(0.3, 1.7, len(unseen))
+    interval = db.predict(model, unseen)
+    assert np.all(interval.upper > interval.mean)
+    assert np.mean((interval.lower <= y) & (y <= interval.upper)) >= 0.9
+
+
 def test_weights_are_fitted_on_rows_past_those_that_chose_the_centers(db):
     x, y = rings(25_000, 2, seed=6)
     model = fit(db, x, y, 2, length_scale=1.5, standardize=False, max_centers=10)
