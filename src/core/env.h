@@ -54,11 +54,14 @@ typedef double sbl_quad __attribute__((vector_size(4 * sizeof(double)), aligned(
 /* Compiles a function for AVX2 as well, and lets the loader pick. */
 #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
 #define SBL_VECTORIZED __attribute__((target_clones("avx2", "default")))
-/* The same with AVX-512 and fused multiply-adds, which are faster but round differently. */
-#define SBL_FUSED __attribute__((target_clones("avx512f", "fma", "default")))
+/* The same with fused multiply-adds, which are faster but round differently. */
+#define SBL_FUSED __attribute__((target_clones("fma", "default")))
+/* And for AVX-512, which fuses only vectors of eight: not for loops over sbl_quad. */
+#define SBL_WIDE __attribute__((target_clones("avx512f", "fma", "default")))
 #else
 #define SBL_VECTORIZED
 #define SBL_FUSED
+#define SBL_WIDE
 #endif
 
 #endif

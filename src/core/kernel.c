@@ -105,7 +105,7 @@ void sbl_points_distances(const sbl_kernel_function *function, const sbl_points 
     compare_with_points(function, points, x, true, squares);
 }
 
-SBL_FUSED
+SBL_WIDE
 void sbl_kernel_apply(const sbl_kernel_function *function, int count, double *restrict values)
 {
     double rate = 1 / function->length_scale;

@@ -95,7 +95,7 @@ def test_two_random_keys_are_two_keys(db, strategy):
 
 
 def test_a_constant_argument_that_is_also_a_key(db):
-    """A sort on disk reuses the memory of each row."""
+    """It would be read from the first row, whose memory a sort on disk reuses."""
     db.set(enable_hashagg="off", work_mem="64kB", **{"test.target": "y"})
     db.execute(
         """CREATE TABLE named AS SELECT repeat('n', 1 + id % 40) AS name, r, y
@@ -104,6 +104,8 @@ def test_a_constant_argument_that_is_also_a_key(db):
     target = "current_setting('test.target')"
     fits = f"SELECT (sbl_fit(t, {target})).n_rows FROM named t GROUP BY name, {target}"
     assert db.column(fits).tolist() == [ROWS * 10 // 40] * 40
+    # From version 16, PostgreSQL itself drops such a key.
+    assert FEED not in db.plan(fits) or db.info.server_version >= 160000
 
 
 @pytest.mark.parametrize("call", ["sbl_fit(t, 'y')", "sbl_fit(ARRAY[r], y)"])
