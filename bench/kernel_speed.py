@@ -121,9 +121,11 @@ def prediction(bench: Bench, name: str) -> None:
     model = RVR(**PEER_OPTIONS).fit(x, y)
     x, _ = friedman(20_000 if bench.small else 200_000, seed=1)
     bench.load("t", x=x)
-    peer = bench.peer(name, lambda: model.predict(x).sum())
-    ours = bench.query("SELECT sum(sbl_predict(m, x)) FROM t, model")
-    bench.compare(name, ours, {"fastrvm": peer}, faster=2)
+    ours, peer = bench.in_turn(
+        partial(bench.query, "SELECT sum(sbl_predict(m, x)) FROM t, model"),
+        {"fastrvm": partial(bench.peer, name, lambda: model.predict(x).sum())},
+    )
+    bench.compare(name, ours, peer, faster=2)
     ours = bench.query("SELECT sum((sbl_predict_interval(m, x)).sd) FROM t, model")
     bench.compare(f"{name}, with intervals", ours, {})
 

@@ -31,15 +31,17 @@ def timed_fit(bench: Bench, query: str, problem: Problem, **settings: object) ->
 
 def fit_beside_peers(bench: Bench, name: str, problem: Problem, target: float) -> Timing:
     x, y, _ = problem
-    rivals = {
-        "ARDRegression": bench.peer(f"ard {name}", partial(peers.ard, x, y)),
-        "fastrvm": bench.peer(f"fastrvm {name}", partial(peers.fastrvm, x, y)),
-    }
+    ours, rivals = bench.in_turn(
+        partial(timed_fit, bench, FIT, problem),
+        {
+            "ARDRegression": partial(bench.peer, f"ard {name}", partial(peers.ard, x, y)),
+            "fastrvm": partial(bench.peer, f"fastrvm {name}", partial(peers.fastrvm, x, y)),
+        },
+    )
     also = {
         "LassoCV": bench.peer(f"lasso {name}", partial(peers.lasso_cv, x, y)),
         "a plain scan": bench.query(SCAN),
     }
-    ours = timed_fit(bench, FIT, problem)
     bench.compare(f"fit {name}", ours, rivals, faster=target, also=also)
     if x.shape[1] > x.shape[0]:
         evidence = timed_fit(bench, FIT_BY_EVIDENCE, problem)
@@ -47,15 +49,19 @@ def fit_beside_peers(bench: Bench, name: str, problem: Problem, target: float) -
     return ours
 
 
-def two_processes(bench: Bench, name: str, problem: Problem, serial: Timing) -> None:
+def two_processes(bench: Bench, name: str, problem: Problem) -> None:
     """The leader and one worker, with the planner's costs left alone."""
-    parallel = timed_fit(bench, FIT, problem, max_parallel_workers_per_gather=1)
+    parallel, rivals = bench.in_turn(
+        partial(timed_fit, bench, FIT, problem, max_parallel_workers_per_gather=1),
+        {"one process": partial(bench.query, FIT)},
+    )
     scan = {"a plain scan in two": bench.query(SCAN, max_parallel_workers_per_gather=1)}
-    rivals: dict[str, Timing | None] = {"one process": serial}
     bench.compare(f"two processes {name}", parallel, rivals, faster=1.7, also={**scan})
     # Above, only the worker is a new process. Here the one process is new too.
-    parallel = bench.first_query(FIT, max_parallel_workers_per_gather=1)
-    rivals = {"one process": bench.first_query(FIT)}
+    parallel, rivals = bench.in_turn(
+        partial(bench.first_query, FIT, max_parallel_workers_per_gather=1),
+        {"one process": partial(bench.first_query, FIT)},
+    )
     bench.compare(f"two processes {name}, in a new session", parallel, rivals, faster=1.7)
 
 
@@ -70,8 +76,9 @@ def predict(bench: Bench, name: str) -> None:
     bench.db.execute("DROP TABLE IF EXISTS model")
     bench.db.execute("CREATE TABLE model AS SELECT sbl_fit(x, y) AS m FROM t")
     bench.settle("model")
-    ours = bench.query("SELECT sum(sbl_predict(m, x) + y) FROM t, model")
-    bench.compare(f"predict {name}", ours, {"a plain scan": bench.query(SCAN)}, within=1.5)
+    query = "SELECT sum(sbl_predict(m, x) + y) FROM t, model"
+    ours, scan = bench.queries_in_turn(query, "a plain scan", SCAN)
+    bench.compare(f"predict {name}", ours, scan, within=1.5)
 
 
 def groups(bench: Bench) -> None:
@@ -106,12 +113,12 @@ def run(bench: Bench) -> None:
         if "fit" in wanted:
             serial = fit_beside_peers(bench, name, problem, target)
             if rows >= 100_000:
-                two_processes(bench, name, problem, serial)
+                two_processes(bench, name, problem)
             if features == 500:
                 memory(bench, name, serial)
                 # The planner does not count arrays that are stored out of line.
                 bench.db.execute("ALTER TABLE t SET (parallel_workers = 1)")
-                two_processes(bench, f"{name}, with parallel_workers", problem, serial)
+                two_processes(bench, f"{name}, with parallel_workers", problem)
         if "predict" in wanted and rows >= 100_000:
             predict(bench, name)
     groups(bench)

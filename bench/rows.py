@@ -20,17 +20,19 @@ def numbers(bench: Bench, rows: int, features: int) -> None:
     if not bench.wants(f"numbers {name}"):
         return
     columns = load_numbers(bench, rows, features)
-    array = bench.query(f"SELECT (sbl_fit(ARRAY[{', '.join(columns)}], y)).n_rows FROM t")
-    bench.compare(f"row form, numbers {name}", bench.query(FIT), {"array form": array}, within=1.3)
+    listed = f"SELECT (sbl_fit(ARRAY[{', '.join(columns)}], y)).n_rows FROM t"
+    ours, array = bench.queries_in_turn(FIT, "array form", listed)
+    bench.compare(f"row form, numbers {name}", ours, array, within=1.3)
 
     bench.db.execute("DROP TABLE IF EXISTS model")
     bench.db.execute("CREATE TABLE model AS SELECT sbl_fit(t, 'y') AS m FROM t")
     bench.settle("model")
-    ours = bench.query("SELECT sum(sbl_predict_row(m, t) + y) FROM t, model")
-    scan = bench.query(f"SELECT sum({' + '.join(columns)} + y) FROM t")
-    bench.compare(
-        f"sbl_predict_row, numbers {name}", ours, {"a scan of its columns": scan}, within=2
+    ours, scan = bench.queries_in_turn(
+        "SELECT sum(sbl_predict_row(m, t) + y) FROM t, model",
+        "a scan of its columns",
+        f"SELECT sum({' + '.join(columns)} + y) FROM t",
     )
+    bench.compare(f"sbl_predict_row, numbers {name}", ours, scan, within=2)
 
 
 def categories(bench: Bench, rows: int) -> None:
@@ -63,9 +65,9 @@ def keys(bench: Bench, rows: int) -> None:
     bench.db.execute("ALTER TABLE t ADD key text DEFAULT 'customer ' || (random() * 1e15)::bigint")
     bench.settle("t")
     bench.db.set(client_min_messages="warning")
-    without = bench.query("""SELECT (sbl_fit(t, 'y', '{"exclude": ["key"]}')).n_rows FROM t""")
-    ours = bench.query(FIT)
-    bench.compare(f"row form, {name}", ours, {"key excluded": without}, within=4 / 3)
+    excluding = """SELECT (sbl_fit(t, 'y', '{"exclude": ["key"]}')).n_rows FROM t"""
+    ours, without = bench.queries_in_turn(FIT, "key excluded", excluding)
+    bench.compare(f"row form, {name}", ours, without, within=4 / 3)
     bench.check(f"row form, {name}, MB", ours.peak_mb, at_most=50)
 
 

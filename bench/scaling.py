@@ -35,11 +35,12 @@ def refresh(bench: Bench, rows: int, features: int, true: int) -> None:
         CREATE TABLE stored AS SELECT sbl_stats_agg(x, y) AS stats FROM t WHERE id < {first_new};
         CREATE TABLE history (LIKE stored)""")
     bench.settle("stored")
-    full = bench.query("SELECT (sbl_fit(x, y)).relevant FROM t")
-    ours = bench.query(REFRESH.format(first_new=first_new))
-    if ours.value != full.value:
+    ours, rivals = bench.queries_in_turn(
+        REFRESH.format(first_new=first_new), "a full fit", "SELECT (sbl_fit(x, y)).relevant FROM t"
+    )
+    if (full := rivals["a full fit"]) and ours.value != full.value:
         raise RuntimeError(f"the refresh kept {ours.value}, and the full fit {full.value}")
-    bench.compare(name, ours, {"a full fit": full}, faster=REFRESH_TARGET)
+    bench.compare(name, ours, rivals, faster=REFRESH_TARGET)
 
 
 def size(bench: Bench, name: str, aggregate: str, rows: int, passes: list[int]) -> None:

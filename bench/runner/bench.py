@@ -16,7 +16,12 @@ from support import ROOT, Server
 from runner.measure import Timing, best_time, measure_peer, measure_query, timed
 
 RESULTS = ROOT / "build/bench"
+ROUNDS = 3
+QUICK_SECONDS = 2
 VERDICTS = {True: "met", False: "MISSED", None: ""}
+
+Side = Callable[[], Timing | None]
+Timings = dict[str, Timing | None]
 
 
 class Bench:
@@ -90,14 +95,28 @@ class Bench:
         saved.write_bytes(pickle.dumps(timing))
         return timing
 
+    def in_turn(self, ours: Side, others: dict[str, Side]) -> tuple[Timing, Timings]:
+        """Times each side in turn, and the quick ones again, so that a slow spell hits all alike."""
+        sides = {"sbl": ours} | others
+        best = {name: side() for name, side in sides.items()}
+        for name in [*sides] * (ROUNDS - 1):
+            if (old := best[name]) and old.seconds < QUICK_SECONDS and (new := sides[name]()):
+                old.seconds = min(old.seconds, new.seconds)
+        first = best.pop("sbl")
+        assert first
+        return first, best
+
+    def queries_in_turn(self, ours: str, name: str, other: str) -> tuple[Timing, Timings]:
+        return self.in_turn(partial(self.query, ours), {name: partial(self.query, other)})
+
     def compare(
         self,
         workload: str,
         ours: Timing,
-        rivals: dict[str, Timing | None],
+        rivals: Timings,
         faster: float | None = None,
         within: float | None = None,
-        also: dict[str, Timing | None] | None = None,
+        also: Timings | None = None,
     ) -> None:
         """Reports ours against the fastest rival: `faster` times as fast, `within` times as slow.
 
