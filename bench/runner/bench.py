@@ -96,7 +96,7 @@ class Bench:
         return timing
 
     def in_turn(self, ours: Side, others: dict[str, Side]) -> tuple[Timing, Timings]:
-        """Times each side in turn, and the quick ones again, so that a slow spell hits all alike."""
+        """Times each side, and the quick ones again in turn, so that slow spells hit all alike."""
         sides = {"sbl": ours} | others
         best = {name: side() for name, side in sides.items()}
         for name in [*sides] * (ROUNDS - 1):
