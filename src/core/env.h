@@ -54,10 +54,10 @@ typedef double sbl_quad __attribute__((vector_size(4 * sizeof(double)), aligned(
 /* Compiles a function for AVX2 as well, and lets the loader pick. */
 #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
 #define SBL_VECTORIZED __attribute__((target_clones("avx2", "default")))
-/* The same with fused multiply-adds, which are faster but round differently. */
+/* Fused multiply-adds, which round differently. This lacks AVX2, and so libmvec's quick exp. */
 #define SBL_FUSED __attribute__((target_clones("fma", "default")))
-/* And for AVX-512, which fuses only vectors of eight: not for loops over sbl_quad. */
-#define SBL_WIDE __attribute__((target_clones("avx512f", "fma", "default")))
+/* AVX2 and AVX-512, for loops that the compiler vectorises itself. */
+#define SBL_WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define SBL_VECTORIZED
 #define SBL_FUSED
