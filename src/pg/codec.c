@@ -2,17 +2,6 @@
 #include "codec.h"
 
 #include "miscadmin.h"
-#include "port/pg_crc32c.h"
-
-uint32 codec_checksum(const char *bytes, size_t length)
-{
-    pg_crc32c crc;
-
-    INIT_CRC32C(crc);
-    COMP_CRC32C(crc, bytes, length);
-    FIN_CRC32C(crc);
-    return crc;
-}
 
 SBL_VECTORIZED
 static void swap_words(char *restrict to, const char *restrict from, size_t count)

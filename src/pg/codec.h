@@ -12,14 +12,13 @@
 #ifndef SBL_PG_CODEC_H
 #define SBL_PG_CODEC_H
 
+#include "checksum.h"
 #include "stats.h"
 
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
 
 #define STATS_FORMAT 1
-
-uint32 codec_checksum(const char *bytes, size_t length);
 
 /* The bytes of an SQL_ASCII database are in no known encoding, so they pass as they are. */
 static inline int codec_string_encoding(void)

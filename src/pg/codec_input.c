@@ -239,7 +239,7 @@ static void check_envelope(StringInfo in)
 
     in->len -= 4;
     memcpy(&stored, in->data + in->len, 4);
-    require(pg_ntoh32(stored) == codec_checksum(in->data, in->len), "checksum");
+    require(pg_ntoh32(stored) == checksum_of(in->data, in->len), "checksum");
     if (format != STATS_FORMAT)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("statistics have format %d, but this version of sbl reads format %d", format,

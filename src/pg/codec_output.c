@@ -134,6 +134,6 @@ bytea *state_encode(const FitState *state)
             put_levels(&out, &column->sets[s]);
     }
     put_data(&out, state);
-    pq_sendint32(&out, codec_checksum(VARDATA(out.data), out.len - VARHDRSZ));
+    pq_sendint32(&out, checksum_of(VARDATA(out.data), out.len - VARHDRSZ));
     return pq_endtypsend(&out);
 }

@@ -1,14 +1,17 @@
 #include "levels.h"
 
+#include "checksum.h"
 #include "names.h"
 
 #include "common/hashfn.h"
 
 #define SKETCH_BITS 14
 
+/* hash_bytes is slow on text that is not aligned, as a row's is. A CRC alone would mix too little.
+ */
 static inline uint32 hash_level(Level level)
 {
-    return hash_bytes((const unsigned char *)level.text, level.length);
+    return murmurhash32(checksum_of(level.text, level.length));
 }
 
 #define SH_PREFIX level_table

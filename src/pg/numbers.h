@@ -13,7 +13,7 @@ double other_number_to_double(Oid type, Datum value);
 /* `type` is the base type of a boolean, integer, float, numeric, money or interval. */
 static inline double number_to_double(Oid type, Datum value)
 {
-    if (type == FLOAT8OID)
+    if (likely(type == FLOAT8OID))
         return DatumGetFloat8(value);
     if (type == INT4OID)
         return DatumGetInt32(value);

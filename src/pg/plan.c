@@ -58,6 +58,7 @@ static SourceColumn describe_column(const FitOptions *options, const Attribute *
         .type_name = plain_type_name(attribute->type),
         .attribute = attribute,
         .position = attribute->position,
+        .is_text = attribute->kind == COLUMN_CATEGORY && attribute->type == TEXTOID,
     };
 
     if (find_name(&options->categorical, column.name) < 0) {

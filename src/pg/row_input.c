@@ -224,8 +224,7 @@ static Level read_level(const Attribute *attribute, Datum value, char *buffer)
     switch (attribute->type) {
     case TEXTOID:
     case BPCHAROID: {
-        text *string = DatumGetTextPP(value);
-        Level level = {VARDATA_ANY(string), (int)VARSIZE_ANY_EXHDR(string)};
+        Level level = level_of_text(value);
 
         if (attribute->type == BPCHAROID)
             level.length = bpchartruelen((char *)level.text, level.length);

@@ -115,6 +115,15 @@ static inline double read_number(const Attribute *attribute, Datum value)
     return number;
 }
 
+static inline Level level_of_text(Datum value)
+{
+    const text *string = (const text *)DatumGetPointer(value);
+
+    if (unlikely(VARATT_IS_EXTERNAL(string) || VARATT_IS_COMPRESSED(string)))
+        string = DatumGetTextPP(value);
+    return (Level){VARDATA_ANY(string), (int)VARSIZE_ANY_EXHDR(string)};
+}
+
 /* Reads a value as the given kind. The cell may point into itself, or into the value. */
 void read_cell(const Attribute *attribute, ColumnKind kind, Datum value, Cell *cell);
 

@@ -19,10 +19,10 @@ typedef struct SourceColumn {
     ColumnKind kind;
     char *type_name;
     const Attribute *attribute; /* NULL in a state that was decoded */
-    /* Copied from the attribute, for the loop over each row. The type is 0 unless it is a number.
-     */
+    /* Copied from the attribute, for the loop over each row. */
     int position;
-    Oid number_type;
+    Oid number_type; /* InvalidOid unless it is read as a number */
+    bool is_text;
 } SourceColumn;
 
 /* What follows from a fit's arguments alone. Groups with the same arguments share it. */

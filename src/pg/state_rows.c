@@ -233,6 +233,10 @@ static void put_columns(FitState *state, RowDraft *draft)
             if (unlikely(!isfinite(number)))
                 report_bad_number(source->attribute, number);
             numbers[column->first_dense] = number;
+        } else if (source->is_text && !nulls[source->position]) {
+            Level level = level_of_text(values[source->position]);
+
+            put_level(state, draft, column->sets, &level);
         } else if (source->kind < COLUMN_KEY) {
             put_column(state, draft, source, column);
         }

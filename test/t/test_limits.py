@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import psycopg
 import pytest
@@ -153,3 +154,21 @@ def test_counts_of_a_billion_rows_and_more(db, doublings):
 def test_model_that_a_double_cannot_hold(db, arguments):
     with pytest.raises(psycopg.errors.NumericValueOutOfRange, match="too large or too small"):
         db.execute(f"SELECT sbl_fit({arguments}) FROM {rows(50)}")
+
+
+@pytest.mark.parametrize(
+    "level",
+    [
+        "'id ' || n",
+        "lpad(n::text, 40, 'x')",
+        "md5(n::text)",
+        "translate(n::bit(17)::text, '01', 'ab')",
+    ],
+)
+@pytest.mark.parametrize("count", [2_000, 100_000])
+def test_the_refusal_counts_levels_that_follow_a_pattern(db, level, count):
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded) as caught:
+        db.execute(f"""SELECT sbl_fit(r, 'y') FROM (SELECT {level} AS code, y
+            FROM generate_series(1, {count}) n, generate_series(1, 2) y) r""")
+    estimate = re.search(r"about (\d+)", caught.value.diag.message_detail)[1]
+    assert int(estimate) == pytest.approx(count, rel=0.03)
